@@ -1,0 +1,20 @@
+cmake_minimum_required(VERSION 3.22)
+project(culprit VERSION 0.1.0 LANGUAGES C
+        DESCRIPTION "Multi-node GPU stress and fault isolation")
+
+list(APPEND CMAKE_MODULE_PATH ${PROJECT_SOURCE_DIR}/cmake)
+include(Settings)
+include(Dependencies)
+include(Cuda)
+include(Targets)
+
+foreach(folder core catalog plan store blame report explain health backend checks worker cluster cli)
+  add_subdirectory(src/${folder})
+endforeach()
+add_subdirectory(configs)
+add_subdirectory(bench)
+
+if(CULPRIT_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

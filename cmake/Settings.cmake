@@ -1,0 +1,30 @@
+option(CULPRIT_TESTS "Build the tests, where cmocka is found" ON)
+option(CULPRIT_CUDA "Build the CUDA worker, where a toolkit is found" ON)
+option(CULPRIT_WERROR "Treat warnings as errors" OFF)
+option(CULPRIT_SANITIZE "Build with AddressSanitizer and UBSan" OFF)
+
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE RelWithDebInfo CACHE STRING "Build type" FORCE)
+endif()
+
+set(CMAKE_C_STANDARD 11)
+set(CMAKE_C_STANDARD_REQUIRED ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+
+# The build tree has the layout of an installation, so programs find their files the same way.
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+set(CULPRIT_LIBEXEC libexec/culprit)
+set(CULPRIT_SHARE share/culprit)
+
+add_compile_definitions(_GNU_SOURCE CULPRIT_VERSION="${PROJECT_VERSION}")
+# No fused multiply-adds behind our back: like ranks must get the same bits from the same source.
+add_compile_options("$<$<COMPILE_LANGUAGE:C>:-Wall;-Wextra;-Wshadow;-ffp-contract=off>")
+if(CULPRIT_WERROR)
+  add_compile_options($<$<COMPILE_LANGUAGE:C>:-Werror>)
+endif()
+if(CULPRIT_SANITIZE)
+  set(sanitize -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer)
+  add_compile_options("$<$<COMPILE_LANGUAGE:C>:${sanitize}>")
+  add_link_options(${sanitize})
+endif()

@@ -1,0 +1,5 @@
+file(GLOB_RECURSE shipped CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *.yaml)
+foreach(file IN LISTS shipped)
+  configure_file(${file} ${PROJECT_BINARY_DIR}/${CULPRIT_SHARE}/configs/${file} COPYONLY)
+endforeach()
+install(DIRECTORY ${PROJECT_BINARY_DIR}/${CULPRIT_SHARE}/configs DESTINATION ${CULPRIT_SHARE})

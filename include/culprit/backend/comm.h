@@ -1,0 +1,41 @@
+/* Collectives among `device->host->group`: NCCL on CUDA, the supervisors' MPI on the CPU.
+ * Buffers are device memory. Each call first waits for the device's own queue, so that its own hang
+ * is not taken for a peer's, and returns when the collective is complete. */
+#ifndef CULPRIT_BACKEND_COMM_H
+#define CULPRIT_BACKEND_COMM_H
+
+#include "culprit/backend.h"
+
+typedef enum {
+    COMM_ALL_REDUCE,     /* send: count; receive: count */
+    COMM_ALL_GATHER,     /* send: count; receive: size x count */
+    COMM_REDUCE_SCATTER, /* send: size x count; receive: count */
+    COMM_BROADCAST,      /* send: count, at `peer`; receive: count */
+    COMM_ALL_TO_ALL,     /* send and receive: size x count */
+    COMM_SEND_RECEIVE,   /* with `peer`; either buffer may be NULL, for one direction */
+} comm_operation;
+
+typedef enum {
+    COMM_BYTE,
+    COMM_INT32,
+    COMM_INT64,
+    COMM_FLOAT32,
+} comm_type;
+
+/* Reductions are sums. */
+typedef struct {
+    comm_operation operation;
+    comm_type type;
+    size_t count;
+    const void *send;
+    void *receive;
+    int peer; /* a member's index */
+} comm_call;
+
+struct comm_ops {
+    /* Every member calls it. A communicator of the same workers is kept and used again. */
+    bool (*connect)(culprit_device *device);
+    bool (*run)(culprit_device *device, const comm_call *call);
+};
+
+#endif

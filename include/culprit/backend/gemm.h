@@ -1,0 +1,48 @@
+/* C = op(A) op(B), in BLAS's column-major terms. */
+#ifndef CULPRIT_BACKEND_GEMM_H
+#define CULPRIT_BACKEND_GEMM_H
+
+#include "culprit/backend.h"
+
+typedef enum {
+    DTYPE_FP64,
+    DTYPE_FP32,
+    DTYPE_TF32, /* stored as FP32 */
+    DTYPE_BF16,
+    DTYPE_FP16,
+    DTYPE_FP8, /* E4M3 */
+    DTYPE_INT8,
+    DTYPE_INT32, /* only as an output */
+} culprit_dtype;
+
+typedef enum {
+    GEMM_API_LT,      /* cublasLtMatmul */
+    GEMM_API_CLASSIC, /* cublasSgemm, cublasDgemm */
+    GEMM_API_EX,      /* cublasGemmEx */
+    GEMM_API_STRIDED, /* cublasGemmStridedBatchedEx */
+} gemm_api;
+
+typedef struct {
+    gemm_api api;
+    culprit_dtype input, output;
+    bool transpose_a, transpose_b;
+    int64_t m, n, k;
+    int64_t lda, ldb, ldc;
+    int64_t batch;
+    int64_t stride_a, stride_b, stride_c; /* in elements */
+} gemm_shape;
+
+typedef struct gemm_plan gemm_plan;
+
+struct gemm_ops {
+    /* Fixes the algorithm, so that every `run` of the plan gives the same bits. */
+    bool (*prepare)(culprit_device *device, const gemm_shape *shape, gemm_plan **plan);
+    bool (*run)(culprit_device *device, const gemm_plan *plan, const void *a, const void *b,
+                void *c);
+    bool (*release)(culprit_device *device, gemm_plan *plan); /* NULL is fine */
+    const gemm_shape *(*shape)(const gemm_plan *plan);
+    /* All that decides the bits of the plan's product, in words. */
+    void (*fingerprint)(culprit_device *device, const gemm_plan *plan, char *text, size_t size);
+};
+
+#endif

@@ -1,0 +1,46 @@
+/* A case is a check with its values and environment: one column of the fault matrix. */
+#ifndef CULPRIT_CASE_H
+#define CULPRIT_CASE_H
+
+#include "culprit/base.h"
+
+typedef struct {
+    char *key;     /* a plan key, or an environment variable */
+    char *text;    /* as reports show it ("fp8", "1MiB", "30s"); NULL for an unset variable */
+    double number; /* counts, bytes, seconds, 0 or 1 for a switch; NaN for words */
+    bool is_env;
+} culprit_factor;
+
+/* How the ranks run a case. With both ALONE and TOGETHER, the joint part follows the other. */
+enum {
+    PART_ALONE = 1,
+    PART_TOGETHER = 2,
+    PART_PAIRS = 4, /* the joint part, on rounds of disjoint pairs */
+};
+
+typedef struct {
+    char check[16];
+    char label[160]; /* "gemm dtype=fp8 size=512": the check and what sets this case apart */
+    char unit[16];   /* of its rate; empty when it has none */
+    uint32_t parts;
+    culprit_factor *factors; /* a key that is `auto` is not among them */
+    size_t factor_count;
+    text_list command; /* the user's program and arguments, for the `command` check */
+} culprit_case;
+
+/* Adds the factor, or replaces the one of the same key and kind. Copies both strings. */
+void case_set(culprit_case *spec, const char *key, const char *text, double number, bool is_env);
+const culprit_factor *case_find(const culprit_case *spec, const char *key, bool is_env);
+/* A plan key's value, or `automatic` where the plan left it out. */
+const char *case_text(const culprit_case *spec, const char *key, const char *automatic);
+double case_number(const culprit_case *spec, const char *key, double automatic);
+
+/* Equal for cases of the same check, factors and command, in any order of factors. */
+uint64_t case_identity(const culprit_case *spec);
+/* Equal for cases whose workers have the same environment; 0 with no variables. */
+uint64_t case_environment(const culprit_case *spec);
+
+culprit_case case_copy(const culprit_case *spec);
+void case_free(culprit_case *spec);
+
+#endif

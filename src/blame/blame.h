@@ -1,0 +1,54 @@
+/* From a run to its findings, and to the retests that would sharpen them. Pure functions.
+ *
+ * After each repeat of a case, the coordinator runs `blame_next_retests` until it asks for none,
+ * applies `blame_mark_case`, and keeps `blame_exclusions` out of later joint parts. */
+#ifndef BLAME_BLAME_H
+#define BLAME_BLAME_H
+
+#include "culprit/finding.h"
+#include "culprit/run.h"
+
+culprit_diagnosis blame_run(const culprit_run *run);
+
+typedef struct {
+    culprit_retest_kind kind;
+    int32_t *ranks;
+    size_t rank_count;
+    char port[32]; /* to pin a pair to, or empty */
+} blame_retest;
+
+/* Retests that run at the same time: no rank is in two, and all ranks are active. Each member's
+ * result comes back as a trial whose `group` is the retest's index here. */
+typedef struct {
+    int32_t round;
+    blame_retest *retests;
+    size_t count; /* 0: nothing more to learn about this case */
+} blame_round;
+
+blame_round blame_next_retests(const culprit_run *run, size_t case_index);
+void blame_round_free(blame_round *round);
+
+/* Each rank's `status` for the case: what it saw, but `blocked` for a victim and `slow` for a
+ * laggard. */
+void blame_mark_case(const culprit_run *run, size_t case_index, uint8_t *statuses);
+
+/* Sets `excluded[rank]` for the fewest ranks whose absence lets this case's joint part run. */
+void blame_exclusions(const culprit_run *run, size_t case_index, bool *excluded);
+
+typedef enum {
+    VOTE_AGREED,
+    VOTE_NO_PEER,
+    VOTE_OUTVOTED,
+    VOTE_TIED,
+} blame_vote_outcome;
+
+typedef struct {
+    uint64_t fingerprint, digest;
+    blame_vote_outcome outcome; /* out */
+    uint64_t majority;          /* out: the digest that won */
+} blame_ballot;
+
+/* Ballots come only from ranks that passed their known answers. */
+void blame_vote(blame_ballot *ballots, size_t count);
+
+#endif

@@ -1,0 +1,52 @@
+/* Each check's name, keys and help. Validation, `culprit checks` and the reference come from it. */
+#ifndef CATALOG_CATALOG_H
+#define CATALOG_CATALOG_H
+
+#include "culprit/case.h"
+#include "culprit/inventory.h"
+
+typedef enum {
+    KEY_COUNT,   /* a whole number */
+    KEY_NUMBER,  /* any number */
+    KEY_BYTES,   /* 4096, 64KiB, 1GB */
+    KEY_TIME,    /* 500ms, 30s, 10m, 2h */
+    KEY_SWITCH,  /* true or false */
+    KEY_CHOICE,  /* one of `choices`, in any letter case */
+    KEY_TEXT,    /* any one string */
+    KEY_COMMAND, /* a list of arguments, which is not a sweep: it fills the case's `command` */
+} catalog_key_type;
+
+typedef struct {
+    const char *name; /* NULL ends a list of keys */
+    catalog_key_type type;
+    double minimum, maximum;    /* inclusive, for the first four types */
+    const char *const *choices; /* ends with NULL */
+    const char *automatic;      /* what `auto` gives, in words */
+    const char *help;
+} catalog_key;
+
+/* Every check also takes `repeat`, and one with a unit takes `min_rate`; neither is listed here. */
+typedef struct {
+    const char *name;
+    const char *summary;
+    const char *unit; /* of its rate, or NULL */
+    uint32_t parts;
+    bool fresh_worker; /* every repeat gets a new process */
+    const catalog_key *keys;
+
+    /* Each of these may be NULL. */
+    /* Refuses values that cannot go together. */
+    bool (*validate)(const culprit_case *spec, culprit_error *error);
+    /* Where the parts depend on the values. */
+    uint32_t (*parts_of)(const culprit_case *spec);
+    /* Why this device cannot run the case, or NULL if it can. */
+    const char *(*unsupported)(const culprit_case *spec, const char *backend,
+                               const culprit_device_info *device);
+    /* A rough wall time for one repeat, in seconds. */
+    double (*estimate)(const culprit_case *spec, const char *backend);
+} catalog_check;
+
+const catalog_check *const *catalog_checks(void); /* ends with NULL */
+const catalog_check *catalog_find(const char *name);
+
+#endif

@@ -1,0 +1,1 @@
+culprit_folder(checks USES culprit_health culprit_explain random123)

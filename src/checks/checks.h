@@ -1,0 +1,39 @@
+/* The table of checks, and what they all use to report. */
+#ifndef CHECKS_CHECKS_H
+#define CHECKS_CHECKS_H
+
+#include "culprit/backend/device.h"
+#include "culprit/check.h"
+
+const culprit_check *check_find(const char *name);
+
+/* Runs the device's stages that have not run yet, up to and including `last`. */
+MUST_CHECK bool job_open_device(culprit_job *job, device_stage last);
+
+void job_stage(culprit_job *job, const char *name);
+/* Sets the result's failure, at the current stage, unless it has one already. */
+void job_fail(culprit_job *job, culprit_status status, culprit_cause cause, culprit_basis basis,
+              const char *format, ...) PRINTF_LIKE(5);
+
+typedef struct {
+    uint64_t count; /* wrong elements; the other fields describe the first */
+    uint64_t iteration, position, expected, actual;
+} job_mismatch;
+/* Fails the result as `wrong`, adds to its mismatches, and records the element. */
+void job_wrong(culprit_job *job, culprit_basis basis, const job_mismatch *mismatch,
+               const char *format, ...) PRINTF_LIKE(4);
+
+void job_note(culprit_job *job, const char *format, ...) PRINTF_LIKE(2);
+void job_blind_spot(culprit_job *job, const char *format, ...) PRINTF_LIKE(2);
+/* Records values chosen for `auto` keys, as "key=value". Like devices must record the same. */
+void job_setting(culprit_job *job, const char *format, ...) PRINTF_LIKE(2);
+
+/* Turns timed work into the result's mean rate and its worst sustained one. Starts as {0}. */
+typedef struct {
+    double work, seconds;
+    double window_work, window_seconds, window_began;
+} rate_meter;
+/* `work` is in the case's unit times seconds, such as TFLOP. */
+void job_measure(culprit_job *job, rate_meter *meter, double work, double seconds);
+
+#endif

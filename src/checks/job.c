@@ -1,0 +1,121 @@
+#include "checks.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+
+/* Long enough to ride out a scheduler's hiccup, short enough to place the onset of throttling. */
+static const double SUSTAINED_SECONDS = 5;
+/* A window must be this much slower than the worst so far to count as a new onset. */
+static const double NEW_ONSET_BELOW = 0.95;
+
+bool job_open_device(culprit_job *job, device_stage last) {
+    static const char *const names[DEVICE_STAGE_COUNT] = {"driver", "device", "context", "kernel",
+                                                          "blas"};
+    culprit_device *device = job->device;
+    while (device->stages_done <= (int)last) {
+        job_stage(job, names[device->stages_done]);
+        if (!device->ops->device->open(device, (device_stage)device->stages_done))
+            return false;
+        device->stages_done++;
+        job->host->progress(job->host);
+    }
+    return true;
+}
+
+void job_stage(culprit_job *job, const char *name) {
+    if (job->result.status == STATUS_PASS)
+        SET_FIELD(job->result.stage, "%s", name);
+    job->host->stage(job->host, name);
+}
+
+void job_fail(culprit_job *job, culprit_status status, culprit_cause cause, culprit_basis basis,
+              const char *format, ...) {
+    culprit_result *result = &job->result;
+    if (result->status != STATUS_PASS)
+        return;
+    result->status = (uint8_t)status;
+    result->cause = (uint8_t)cause;
+    result->basis = (uint8_t)basis;
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(result->message, sizeof result->message, format, arguments);
+    va_end(arguments);
+}
+
+void job_wrong(culprit_job *job, culprit_basis basis, const job_mismatch *mismatch,
+               const char *format, ...) {
+    culprit_event event = event_new(EVENT_MISMATCH);
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(event.text, sizeof event.text, format, arguments);
+    va_end(arguments);
+    job_fail(job, STATUS_WRONG, CAUSE_WRONG_RESULT, basis, "%s", event.text);
+    job->result.mismatches += mismatch->count;
+
+    event.cause = CAUSE_WRONG_RESULT;
+    event.seed = job->seed;
+    event.iteration = mismatch->iteration;
+    event.position = mismatch->position;
+    event.expected = mismatch->expected;
+    event.actual = mismatch->actual;
+    event.measured = (double)mismatch->count;
+    event.limit = 0;
+    job->host->event(job->host, &event);
+}
+
+static void send_text(culprit_job *job, culprit_event_kind kind, const char *format,
+                      va_list arguments) {
+    culprit_event event = event_new(kind);
+    vsnprintf(event.text, sizeof event.text, format, arguments);
+    job->host->event(job->host, &event);
+}
+
+void job_note(culprit_job *job, const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    send_text(job, EVENT_NOTE, format, arguments);
+    va_end(arguments);
+}
+
+void job_blind_spot(culprit_job *job, const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    send_text(job, EVENT_BLIND_SPOT, format, arguments);
+    va_end(arguments);
+}
+
+void job_setting(culprit_job *job, const char *format, ...) {
+    char *settings = job->result.settings;
+    size_t used = strlen(settings);
+    if (used > 0 && used + 1 < sizeof job->result.settings)
+        settings[used++] = ' ';
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(settings + used, sizeof job->result.settings - used, format, arguments);
+    va_end(arguments);
+}
+
+void job_measure(culprit_job *job, rate_meter *meter, double work, double seconds) {
+    if (seconds <= 0)
+        return;
+    culprit_result *result = &job->result;
+    if (meter->window_seconds == 0)
+        meter->window_began = job->host->clock(job->host) - seconds;
+    bool first_window = meter->window_seconds == meter->seconds;
+    meter->work += work;
+    meter->seconds += seconds;
+    meter->window_work += work;
+    meter->window_seconds += seconds;
+    result->rate = meter->work / meter->seconds;
+
+    double window_rate = meter->window_work / meter->window_seconds;
+    bool sustained = meter->window_seconds >= SUSTAINED_SECONDS;
+    if (first_window || (sustained && window_rate < result->worst_rate)) {
+        if (first_window || window_rate < NEW_ONSET_BELOW * result->worst_rate)
+            result->worst_at = meter->window_began;
+        result->worst_rate = window_rate;
+    }
+    if (sustained)
+        meter->window_work = meter->window_seconds = 0;
+}

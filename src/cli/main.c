@@ -1,0 +1,50 @@
+#include "cli.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <string.h>
+
+typedef struct {
+    const char *name;
+    int (*run)(int argc, char **argv);
+    const char *summary;
+} subcommand;
+
+static const subcommand subcommands[] = {
+    {NULL, NULL, NULL},
+};
+
+static void print_help(FILE *out) {
+    fputs("Culprit stresses GPUs, checks every result, and names what is at fault.\n\n"
+          "usage: culprit COMMAND [ARGUMENTS]\n\n",
+          out);
+    for (const subcommand *command = subcommands; command->name; command++)
+        fprintf(out, "  %-8s %s\n", command->name, command->summary);
+    fputs("\n`culprit COMMAND --help` says more; `culprit --version` lists the libraries.\n\n"
+          "example:\n  culprit launch quick\n",
+          out);
+}
+
+static int dispatch(int argc, char **argv) {
+    if (argc < 2) {
+        print_help(stderr);
+        return EXIT_USAGE;
+    }
+    if (strcmp(argv[1], "--help") == 0 || strcmp(argv[1], "-h") == 0) {
+        print_help(stdout);
+        return EXIT_PASS;
+    }
+    for (const subcommand *command = subcommands; command->name; command++)
+        if (strcmp(argv[1], command->name) == 0)
+            return command->run(argc - 1, argv + 1);
+    return cli_refuse("unknown command '%s'; see `culprit --help`", argv[1]);
+}
+
+int main(int argc, char **argv) {
+    int code = dispatch(argc, argv);
+    if (fflush(stdout) != 0 || ferror(stdout)) {
+        cli_refuse("cannot write to standard output: %s", strerror(errno));
+        return code == EXIT_PASS ? EXIT_USAGE : code;
+    }
+    return code;
+}

@@ -1,0 +1,119 @@
+#include "culprit/run.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+culprit_run *run_new(size_t rank_count, size_t case_count) {
+    culprit_run *run = allocate(1, sizeof *run);
+    run->plan_name = text_copy("");
+    run->plan_text = text_copy("");
+    run->command_line = text_copy("");
+    run->expected_nodes = text_copy("");
+    run->injected = text_copy("");
+    run->rank_count = rank_count;
+    run->case_count = case_count;
+    run->ranks = allocate(rank_count, sizeof *run->ranks);
+    run->cases = allocate(case_count, sizeof *run->cases);
+    run->cells = allocate(rank_count * case_count, sizeof *run->cells);
+    for (size_t i = 0; i < rank_count * case_count; i++)
+        run->cells[i].variant = -1;
+    run->samples = allocate(rank_count * RUN_SAMPLE_SLOTS, sizeof *run->samples);
+    run->variant_extent.capacity = case_count * (rank_count < 16 ? rank_count : 16) + 16;
+    run->event_extent.capacity = 1024 + 48 * rank_count + 4 * case_count;
+    run->trial_extent.capacity = 1024 + 48 * rank_count;
+    return run;
+}
+
+void run_free(culprit_run *run) {
+    if (!run)
+        return;
+    for (size_t i = 0; i < run->case_count; i++)
+        case_free(&run->cases[i]);
+    void *blocks[] = {run->plan_name, run->plan_text, run->command_line, run->expected_nodes,
+                      run->injected,  run->ranks,     run->cases,        run->cells,
+                      run->samples,   run->variants,  run->events,       run->trials,
+                      run->links};
+    for (size_t i = 0; i < COUNT_OF(blocks); i++)
+        free(blocks[i]);
+    free(run);
+}
+
+/* A cell keeps the outcome that says most about its rank. */
+static int weight(culprit_status status, culprit_basis basis) {
+    if (status_is_failure(status))
+        return basis == BASIS_SHARED ? 3 : basis == BASIS_TIE ? 4 : 5;
+    if (status == STATUS_BLOCKED)
+        return 2;
+    return status == STATUS_PASS || status == STATUS_UNSUPPORTED;
+}
+
+void cell_record(culprit_cell *cell, const culprit_result *result) {
+    if (!status_is_failure(cell->seen))
+        cell->digest = result->digest;
+    if (weight(result->status, result->basis) > weight(cell->seen, cell->basis)) {
+        cell->status = cell->seen = result->status;
+        cell->cause = result->cause;
+        cell->basis = result->basis;
+        cell->error_code = result->error_code;
+    }
+    if (result->rate > 0) {
+        double before = cell->rate > 0 ? cell->seconds : 0;
+        double share = before > 0 ? result->seconds / (before + result->seconds) : 1;
+        cell->rate += (float)(share * (result->rate - cell->rate));
+        double worst = result->worst_rate > 0 ? result->worst_rate : result->rate;
+        if (cell->worst_rate == 0 || worst < cell->worst_rate) {
+            cell->worst_rate = (float)worst;
+            cell->worst_at = (float)result->worst_at;
+        }
+    }
+    cell->runs++;
+    cell->failures += status_is_failure(result->status);
+    cell->mismatches += result->mismatches;
+    cell->elements += result->elements;
+    cell->seconds += (float)result->seconds;
+}
+
+/* Returns the table, which may have moved, and sets `index`. */
+static void *append(void *table, culprit_extent *extent, const void *row, size_t size,
+                    long *index) {
+    if (extent->count >= extent->capacity) {
+        extent->dropped++;
+        *index = -1;
+        return table;
+    }
+    char *rows = grow(table, extent->count, size);
+    memcpy(rows + extent->count * size, row, size);
+    *index = (long)extent->count++;
+    return rows;
+}
+
+long run_add_variant(culprit_run *run, const culprit_variant *variant) {
+    for (size_t i = run->variant_extent.count; i-- > 0;) {
+        const culprit_variant *known = &run->variants[i];
+        if (known->case_index == variant->case_index && strcmp(known->model, variant->model) == 0 &&
+            strcmp(known->settings, variant->settings) == 0 &&
+            strcmp(known->fingerprint, variant->fingerprint) == 0)
+            return (long)i;
+    }
+    long index;
+    run->variants = append(run->variants, &run->variant_extent, variant, sizeof *variant, &index);
+    return index;
+}
+
+long run_add_event(culprit_run *run, const culprit_event *event) {
+    long index;
+    run->events = append(run->events, &run->event_extent, event, sizeof *event, &index);
+    return index;
+}
+
+long run_add_trial(culprit_run *run, const culprit_trial *trial) {
+    long index;
+    run->trials = append(run->trials, &run->trial_extent, trial, sizeof *trial, &index);
+    return index;
+}
+
+long run_add_link(culprit_run *run, const culprit_link *link) {
+    long index;
+    run->links = append(run->links, &run->link_extent, link, sizeof *link, &index);
+    return index;
+}

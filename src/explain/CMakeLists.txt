@@ -1,0 +1,1 @@
+culprit_folder(explain USES culprit_plan PkgConfig::PCRE2)

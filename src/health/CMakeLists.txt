@@ -1,0 +1,1 @@
+culprit_folder(health USES ${CMAKE_DL_LIBS} Threads::Threads)

@@ -1,0 +1,1 @@
+culprit_folder(plan USES culprit_catalog PkgConfig::YAML)

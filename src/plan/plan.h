@@ -1,0 +1,52 @@
+/* YAML to a list of cases. */
+#ifndef PLAN_PLAN_H
+#define PLAN_PLAN_H
+
+#include "culprit/case.h"
+
+#include <stdio.h>
+
+typedef struct {
+    char *name;
+    char *text;           /* the file as it was read */
+    double timeout;       /* seconds */
+    double slow_below;    /* NaN where the plan leaves it out */
+    char *expected_nodes; /* a valid host list, or empty */
+    int32_t expected_gpus;
+    culprit_case *cases;
+    size_t case_count;
+} culprit_plan;
+
+/* What the command line adds to a plan: `-- COMMAND...` and --command-per. */
+typedef struct {
+    text_list command;
+    const char *command_per; /* or NULL */
+} plan_extras;
+
+/* `source` is a file or a built-in name. Errors give file, line and the nearest valid name.
+ * `extras` may be NULL. */
+MUST_CHECK bool plan_load(const char *source, const plan_extras *extras, culprit_plan *plan,
+                          culprit_error *error);
+MUST_CHECK bool plan_parse(const char *text, size_t length, const char *file_name,
+                           const plan_extras *extras, culprit_plan *plan, culprit_error *error);
+void plan_free(culprit_plan *plan);
+
+/* "500ms", "30s", "10m", "2h". */
+MUST_CHECK bool plan_parse_time(const char *text, double *seconds, culprit_error *error);
+
+/* Rough wall times, in seconds, repeats included. */
+double plan_case_seconds(const culprit_case *spec, const char *backend);
+double plan_seconds(const culprit_plan *plan, const char *backend);
+/* What --dry-run prints. */
+void plan_describe(const culprit_plan *plan, const char *backend, FILE *out);
+
+/* Sourced absolute floors for common models. */
+typedef struct plan_floors plan_floors;
+MUST_CHECK bool floors_load(plan_floors **floors, culprit_error *error);
+void floors_free(plan_floors *floors);
+/* The case's `min_rate`, else the floor for this model, else 0. `settings` is the result's, and
+ * `members` and `nodes` count the ranks and nodes that ran it together. */
+double floors_find(const plan_floors *floors, const culprit_case *spec, const char *model,
+                   const char *settings, int members, int nodes, const char **source);
+
+#endif

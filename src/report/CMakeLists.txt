@@ -1,0 +1,1 @@
+culprit_folder(report USES PkgConfig::JANSSON)

@@ -1,0 +1,1 @@
+culprit_folder(store USES HDF5::HDF5)
