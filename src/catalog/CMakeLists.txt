@@ -1,1 +1,1 @@
-culprit_folder(catalog)
+culprit_folder(catalog USES PkgConfig::PCRE2)

@@ -2,8 +2,11 @@
 
 #include <strings.h>
 
+extern const catalog_check catalog_command;
+
 const catalog_check *const *catalog_checks(void) {
     static const catalog_check *const checks[] = {
+        &catalog_command,
         NULL,
     };
     return checks;

@@ -1,0 +1,57 @@
+#include "catalog.h"
+
+#include <string.h>
+
+#define PCRE2_CODE_UNIT_WIDTH 8
+#include <pcre2.h>
+
+static const char *const placements[] = {"rank", "node", "job", NULL};
+
+static const catalog_key keys[] = {
+    {"command", KEY_COMMAND, 0, 0, NULL, "what follows -- on the command line",
+     "the program and its arguments, as a list; no shell reads them"},
+    {"per", KEY_CHOICE, 0, 0, placements, "rank",
+     "one copy for each GPU, one for each node, or one distributed job over all GPUs"},
+    {"timeout", KEY_TIME, 0.001, 30 * 86400, NULL, "1h",
+     "how long the program may run before it counts as hung"},
+    {"fail_on", KEY_TEXT, 0, 0, NULL, "none",
+     "a regular expression (PCRE2); a line of output that matches fails the case, even at exit 0"},
+    {NULL, KEY_COUNT, 0, 0, NULL, NULL, NULL},
+};
+
+static bool validate(const culprit_case *spec, culprit_error *error) {
+    if (spec->command.count == 0 || spec->command.items[0][0] == '\0')
+        return FAIL(error, "no program to run: give `command: [python, train.py]`, or put it "
+                           "after -- on the command line");
+    const char *pattern = case_text(spec, "fail_on", NULL);
+    if (!pattern)
+        return true;
+    if (pattern[0] == '\0')
+        return FAIL(error, "fail_on is empty, so every line would match");
+    int code = 0;
+    PCRE2_SIZE offset = 0;
+    pcre2_code *compiled =
+        pcre2_compile((PCRE2_SPTR)pattern, PCRE2_ZERO_TERMINATED, 0, &code, &offset, NULL);
+    if (compiled) {
+        pcre2_code_free(compiled);
+        return true;
+    }
+    PCRE2_UCHAR why[128];
+    pcre2_get_error_message(code, why, sizeof why);
+    return FAIL(error, "fail_on is not a regular expression: %s, at character %zu",
+                (const char *)why, (size_t)offset);
+}
+
+static uint32_t parts_of(const culprit_case *spec) {
+    return strcmp(case_text(spec, "per", "rank"), "rank") == 0 ? PART_ALONE : PART_TOGETHER;
+}
+
+const catalog_check catalog_command = {
+    .name = "command",
+    .summary = "your own program on every GPU or node, or as one job, with its failure explained",
+    .parts = PART_ALONE,
+    .fresh_worker = true,
+    .keys = keys,
+    .validate = validate,
+    .parts_of = parts_of,
+};
