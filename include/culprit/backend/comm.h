@@ -1,6 +1,7 @@
 /* Collectives among `device->host->group`: NCCL on CUDA, the supervisors' MPI on the CPU.
  * Buffers are device memory. Each call first waits for the device's own queue, so that its own hang
- * is not taken for a peer's, and returns when the collective is complete. */
+ * is not taken for a peer's, and returns when the collective is complete. A cancelled call returns
+ * false with no failure. */
 #ifndef CULPRIT_BACKEND_COMM_H
 #define CULPRIT_BACKEND_COMM_H
 
@@ -22,6 +23,10 @@ typedef enum {
     COMM_FLOAT32,
 } comm_type;
 
+static inline size_t comm_type_size(comm_type type) {
+    return type == COMM_BYTE ? 1 : type == COMM_INT64 ? 8 : 4;
+}
+
 /* Reductions are sums. */
 typedef struct {
     comm_operation operation;
@@ -36,6 +41,11 @@ struct comm_ops {
     /* Every member calls it. A communicator of the same workers is kept and used again. */
     bool (*connect)(culprit_device *device);
     bool (*run)(culprit_device *device, const comm_call *call);
+    /* For every member: waits for the others, then runs the calls back to back and times them. */
+    bool (*run_timed)(culprit_device *device, const comm_call *calls, size_t count,
+                      double *seconds);
+    /* What the traffic received from that member has crossed, such as "NET/IB"; "" if unknown. */
+    void (*transport)(culprit_device *device, int peer, char *text, size_t size);
 };
 
 #endif

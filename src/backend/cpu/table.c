@@ -1,0 +1,10 @@
+#include "cpu_backend.h"
+
+const culprit_backend *linked_backend(void) {
+    static const culprit_backend backend = {
+        .name = "cpu",
+        .device = &cpu_device_ops,
+        .comm = &cpu_comm_ops,
+    };
+    return &backend;
+}
