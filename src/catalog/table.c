@@ -2,12 +2,15 @@
 
 #include <strings.h>
 
+extern const catalog_check catalog_replica;
+extern const catalog_check catalog_memory;
+extern const catalog_check catalog_sm;
+extern const catalog_check catalog_transfer;
 extern const catalog_check catalog_command;
 
 const catalog_check *const *catalog_checks(void) {
     static const catalog_check *const checks[] = {
-        &catalog_command,
-        NULL,
+        &catalog_replica, &catalog_memory, &catalog_sm, &catalog_transfer, &catalog_command, NULL,
     };
     return checks;
 }
