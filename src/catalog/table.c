@@ -7,10 +7,15 @@ extern const catalog_check catalog_memory;
 extern const catalog_check catalog_sm;
 extern const catalog_check catalog_transfer;
 extern const catalog_check catalog_command;
+extern const catalog_check catalog_init;
+extern const catalog_check catalog_collective;
+extern const catalog_check catalog_links;
 
 const catalog_check *const *catalog_checks(void) {
     static const catalog_check *const checks[] = {
-        &catalog_replica, &catalog_memory, &catalog_sm, &catalog_transfer, &catalog_command, NULL,
+        &catalog_init,     &catalog_collective, &catalog_links,
+        &catalog_replica,  &catalog_memory,     &catalog_sm,
+        &catalog_transfer, &catalog_command,    NULL,
     };
     return checks;
 }

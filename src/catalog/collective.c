@@ -1,0 +1,47 @@
+#include "catalog.h"
+
+#include <string.h>
+
+static const char *const operations[] = {"allreduce", "allgather", "reducescatter",
+                                         "broadcast", "alltoall",  NULL};
+static const char *const types[] = {"fp32", "int32", "int64", NULL};
+
+static const catalog_key keys[] = {
+    {"op", KEY_CHOICE, 0, 0, operations, "allreduce", "the collective"},
+    {"dtype", KEY_CHOICE, 0, 0, types, "fp32", "the elements' type"},
+    {"bytes", KEY_BYTES, 1, 0x1p36, NULL, "256MiB; 4MiB on a shared GPU; 256KiB on the CPU",
+     "the size that is timed: a rank's larger buffer, as nccl-tests counts it"},
+    {"min_bytes", KEY_BYTES, 1, 0x1p36, NULL, "8 where bytes is auto, else bytes",
+     "also verify the sizes from here up to bytes, each eight times the last"},
+    {"iterations", KEY_COUNT, 1, 1e12, NULL, "20; 5 on a shared GPU or the CPU",
+     "timed calls, each with new data"},
+    {"duration", KEY_TIME, 0.001, 30 * 86400, NULL, "none", "run for this long, instead"},
+    {NULL, KEY_COUNT, 0, 0, NULL, NULL, NULL},
+};
+
+static bool validate(const culprit_case *spec, culprit_error *error) {
+    if (case_find(spec, "iterations", false) && case_find(spec, "duration", false))
+        return FAIL(error, "give iterations or duration, not both");
+    if (case_find(spec, "min_bytes", false) && !case_find(spec, "bytes", false))
+        return FAIL(error, "min_bytes needs bytes, the size at which the sweep ends");
+    if (case_number(spec, "min_bytes", 0) > case_number(spec, "bytes", 0))
+        return FAIL(error, "min_bytes is more than bytes");
+    return true;
+}
+
+static double estimate(const culprit_case *spec, const char *backend) {
+    bool cpu = strcmp(backend, "cpu") == 0;
+    double bytes = case_number(spec, "bytes", cpu ? 0x1p18 : 0x1p28);
+    double calls = case_number(spec, "iterations", cpu ? 5 : 20);
+    return 0.3 + case_number(spec, "duration", calls * (1e-4 + bytes / (cpu ? 1e8 : 2e10)));
+}
+
+const catalog_check catalog_collective = {
+    .name = "collective",
+    .summary = "a collective among all ranks, checked against known answers, and its bus bandwidth",
+    .unit = "GB/s",
+    .parts = PART_TOGETHER,
+    .keys = keys,
+    .validate = validate,
+    .estimate = estimate,
+};

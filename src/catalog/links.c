@@ -1,0 +1,43 @@
+#include "catalog.h"
+
+#include <string.h>
+
+static const char *const pairings[] = {"sample", "all", NULL};
+static const char *const ends[] = {"gpu", "port", NULL};
+
+static const catalog_key keys[] = {
+    {"pairs", KEY_CHOICE, 0, 0, pairings, "sample",
+     "sample: all pairs inside each node, and a few rounds across nodes; all: every pair"},
+    {"rounds", KEY_COUNT, 0, 65536, NULL, "3", "rounds across nodes, with pairs: sample"},
+    {"per", KEY_CHOICE, 0, 0, ends, "gpu",
+     "port pins each pair across nodes to one InfiniBand port of the same rail at both ends"},
+    {"bytes", KEY_BYTES, 1, 0x1p36, NULL, "64MiB; 4MiB on a shared GPU; 256KiB on the CPU",
+     "the size of a message"},
+    {"iterations", KEY_COUNT, 1, 1e9, NULL, "10; 3 on a shared GPU or the CPU",
+     "timed messages in each direction, each with new data"},
+    {NULL, KEY_COUNT, 0, 0, NULL, NULL, NULL},
+};
+
+static bool validate(const culprit_case *spec, culprit_error *error) {
+    if (case_find(spec, "rounds", false) && strcmp(case_text(spec, "pairs", ""), "all") == 0)
+        return FAIL(error, "rounds goes with pairs: sample; with all, there are as many as needed");
+    return true;
+}
+
+/* For nodes of eight GPUs. Most of a round goes into making its communicators. */
+static double estimate(const culprit_case *spec, const char *backend) {
+    bool cpu = strcmp(backend, "cpu") == 0;
+    double bytes = case_number(spec, "bytes", cpu ? 0x1p18 : 0x1p26);
+    double traffic = 2 * case_number(spec, "iterations", cpu ? 3 : 10) * bytes / (cpu ? 1e8 : 2e10);
+    return (7 + case_number(spec, "rounds", 3)) * ((cpu ? 0.05 : 1) + traffic);
+}
+
+const catalog_check catalog_links = {
+    .name = "links",
+    .summary = "verified traffic between pairs of GPUs, both ways, with its rate and transport",
+    .unit = "GB/s",
+    .parts = PART_PAIRS,
+    .keys = keys,
+    .validate = validate,
+    .estimate = estimate,
+};
