@@ -48,5 +48,7 @@ typedef struct {
 
 const catalog_check *const *catalog_checks(void); /* ends with NULL */
 const catalog_check *catalog_find(const char *name);
+/* The check's own keys, then the ones that checks share; NULL past the last. */
+const catalog_key *catalog_key_at(const catalog_check *check, size_t index);
 
 #endif

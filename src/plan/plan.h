@@ -6,6 +6,14 @@
 
 #include <stdio.h>
 
+enum {
+    PLAN_MAX_BYTES = 1 << 20, /* of the file, and of what its aliases expand to */
+    PLAN_MAX_CASES = 4096,
+    PLAN_MAX_DEPTH = 32,
+    PLAN_MAX_NAMES = 128,           /* keys in one mapping, and anchors in one file */
+    PLAN_MAX_CASE_BYTES = 16 << 20, /* the values of all cases together */
+};
+
 typedef struct {
     char *name;
     char *text;           /* the file as it was read */
@@ -43,6 +51,7 @@ void plan_describe(const culprit_plan *plan, const char *backend, FILE *out);
 /* Sourced absolute floors for common models. */
 typedef struct plan_floors plan_floors;
 MUST_CHECK bool floors_load(plan_floors **floors, culprit_error *error);
+MUST_CHECK bool floors_load_file(const char *path, plan_floors **floors, culprit_error *error);
 void floors_free(plan_floors *floors);
 /* The case's `min_rate`, else the floor for this model, else 0. `settings` is the result's, and
  * `members` and `nodes` count the ranks and nodes that ran it together. */

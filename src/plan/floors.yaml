@@ -1,0 +1,1 @@
+# Absolute floors for common models.

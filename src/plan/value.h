@@ -1,0 +1,21 @@
+/* One value of one key, read by the key's type and range. */
+#ifndef PLAN_VALUE_H
+#define PLAN_VALUE_H
+
+#include "catalog.h"
+#include "document.h"
+
+typedef struct {
+    char *text;    /* as reports show it; NULL for `auto`, and for an unset variable */
+    double number; /* NaN for words */
+} plan_value;
+
+/* Anything but a scalar is refused. The caller frees the text. */
+MUST_CHECK bool value_read(const document *file, const document_node *node, const catalog_key *key,
+                           plan_value *value);
+/* A number, a time or a size, whichever the text is; else NaN. */
+double value_number(const char *text);
+/* What the key takes, in words: "a whole number, 1 to 65536". */
+NEVER_NULL char *value_describe(const catalog_key *key);
+
+#endif
