@@ -3,22 +3,12 @@
 #define CULPRIT_BACKEND_GEMM_H
 
 #include "culprit/backend.h"
-
-typedef enum {
-    DTYPE_FP64,
-    DTYPE_FP32,
-    DTYPE_TF32, /* stored as FP32 */
-    DTYPE_BF16,
-    DTYPE_FP16,
-    DTYPE_FP8, /* E4M3 */
-    DTYPE_INT8,
-    DTYPE_INT32, /* only as an output */
-} culprit_dtype;
+#include "culprit/backend/dtype.h"
 
 typedef enum {
     GEMM_API_LT,      /* cublasLtMatmul */
-    GEMM_API_CLASSIC, /* cublasSgemm, cublasDgemm */
-    GEMM_API_EX,      /* cublasGemmEx */
+    GEMM_API_CLASSIC, /* cublasSgemm, cublasDgemm, and their strided-batched forms */
+    GEMM_API_EX,      /* cublasGemmEx, once for each matrix of a batch */
     GEMM_API_STRIDED, /* cublasGemmStridedBatchedEx */
 } gemm_api;
 
@@ -35,7 +25,8 @@ typedef struct {
 typedef struct gemm_plan gemm_plan;
 
 struct gemm_ops {
-    /* Fixes the algorithm, so that every `run` of the plan gives the same bits. */
+    /* Fixes the algorithm, so that every `run` of the plan gives the same bits. Pointers that are
+     * not multiples of 16 bytes may get another one. An illegal shape is CAUSE_BAD_ARGUMENTS. */
     bool (*prepare)(culprit_device *device, const gemm_shape *shape, gemm_plan **plan);
     bool (*run)(culprit_device *device, const gemm_plan *plan, const void *a, const void *b,
                 void *c);
@@ -43,6 +34,9 @@ struct gemm_ops {
     const gemm_shape *(*shape)(const gemm_plan *plan);
     /* All that decides the bits of the plan's product, in words. */
     void (*fingerprint)(culprit_device *device, const gemm_plan *plan, char *text, size_t size);
+    /* The type that the operands are multiplied in: the input's, unless the environment lowers it.
+     */
+    culprit_dtype (*precision)(const gemm_plan *plan);
 };
 
 #endif

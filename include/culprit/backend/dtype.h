@@ -1,0 +1,188 @@
+/* Number formats, as inline functions that the host and the kernels both compile. An element's
+ * bits travel in the low end of a uint64_t. Conversions use integers only, so that they do not
+ * depend on the units under test. */
+#ifndef CULPRIT_BACKEND_DTYPE_H
+#define CULPRIT_BACKEND_DTYPE_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <string.h>
+
+#ifdef __CUDACC__
+#define DTYPE_INLINE static inline __host__ __device__
+#else
+#define DTYPE_INLINE static inline
+#endif
+
+typedef enum {
+    DTYPE_FP64,
+    DTYPE_FP32,
+    DTYPE_TF32, /* stored as FP32 */
+    DTYPE_BF16,
+    DTYPE_FP16,
+    DTYPE_FP8, /* E4M3 */
+    DTYPE_INT8,
+    DTYPE_INT32, /* only as an output */
+} culprit_dtype;
+
+typedef struct {
+    int bytes;
+    int exponent_bits; /* 0 for integers */
+    int precision;     /* significant bits, the implied one included; a magnitude's for integers */
+} dtype_format;
+
+DTYPE_INLINE dtype_format dtype_format_from(int bytes, int exponent_bits, int precision) {
+    dtype_format format = {bytes, exponent_bits, precision};
+    return format;
+}
+
+DTYPE_INLINE dtype_format dtype_format_of(culprit_dtype type) {
+    switch (type) {
+    case DTYPE_FP64:
+        return dtype_format_from(8, 11, 53);
+    case DTYPE_FP32:
+        return dtype_format_from(4, 8, 24);
+    case DTYPE_TF32:
+        return dtype_format_from(4, 8, 11);
+    case DTYPE_BF16:
+        return dtype_format_from(2, 8, 8);
+    case DTYPE_FP16:
+        return dtype_format_from(2, 5, 11);
+    case DTYPE_FP8:
+        return dtype_format_from(1, 4, 4);
+    case DTYPE_INT8:
+        return dtype_format_from(1, 0, 7);
+    default:
+        return dtype_format_from(4, 0, 31);
+    }
+}
+
+DTYPE_INLINE size_t dtype_size(culprit_dtype type) {
+    return (size_t)dtype_format_of(type).bytes;
+}
+
+DTYPE_INLINE uint64_t low_bits(int count) {
+    return count >= 64 ? ~(uint64_t)0 : ((uint64_t)1 << count) - 1;
+}
+
+/* Of a value that is not 0. */
+DTYPE_INLINE int highest_bit(uint64_t value) {
+#ifdef __CUDA_ARCH__
+    return 63 - __clzll((long long)value);
+#else
+    return 63 - __builtin_clzll(value);
+#endif
+}
+
+DTYPE_INLINE uint64_t dtype_load(culprit_dtype type, const void *array, size_t index) {
+    switch (dtype_size(type)) {
+    case 1:
+        return ((const uint8_t *)array)[index];
+    case 2:
+        return ((const uint16_t *)array)[index];
+    case 4:
+        return ((const uint32_t *)array)[index];
+    default:
+        return ((const uint64_t *)array)[index];
+    }
+}
+
+DTYPE_INLINE void dtype_store(culprit_dtype type, void *array, size_t index, uint64_t bits) {
+    switch (dtype_size(type)) {
+    case 1:
+        ((uint8_t *)array)[index] = (uint8_t)bits;
+        break;
+    case 2:
+        ((uint16_t *)array)[index] = (uint16_t)bits;
+        break;
+    case 4:
+        ((uint32_t *)array)[index] = (uint32_t)bits;
+        break;
+    default:
+        ((uint64_t *)array)[index] = bits;
+    }
+}
+
+/* value / 2^shift, to the nearest with ties to even. The value is below 2^63. */
+DTYPE_INLINE uint64_t shift_rounding(uint64_t value, int shift) {
+    if (shift <= 0)
+        return value << -shift;
+    if (shift >= 64)
+        return 0;
+    return (value + low_bits(shift - 1) + ((value >> shift) & 1)) >> shift;
+}
+
+/* The bits nearest to +-magnitude * 2^exponent. Too large a value gives infinity, or NaN in FP8,
+ * which has none; integers wrap. */
+DTYPE_INLINE uint64_t dtype_compose(culprit_dtype type, bool negative, uint64_t magnitude,
+                                    int exponent) {
+    dtype_format format = dtype_format_of(type);
+    int width = 8 * format.bytes;
+    if (format.exponent_bits == 0) {
+        uint64_t whole = exponent < 64 ? shift_rounding(magnitude, -exponent) : 0;
+        return (negative ? 0 - whole : whole) & low_bits(width);
+    }
+    uint64_t sign = (uint64_t)negative << (width - 1);
+    if (magnitude == 0)
+        return sign;
+    int fraction = format.precision - 1, bias = (1 << (format.exponent_bits - 1)) - 1;
+    int top = highest_bit(magnitude) + exponent;
+    top = top < 1 - bias ? 1 - bias : top;
+    uint64_t overflow = type == DTYPE_FP8 ? 0x7f : low_bits(format.exponent_bits) << fraction;
+    /* The implied one, and a carry from rounding, add to the exponent field. */
+    uint64_t bits = top > bias + 1 ? overflow
+                                   : ((uint64_t)(top + bias - 1) << fraction) +
+                                         shift_rounding(magnitude, top - fraction - exponent);
+    return sign | (bits < overflow ? bits : overflow)
+                      << (width - 1 - format.exponent_bits - fraction);
+}
+
+DTYPE_INLINE uint64_t dtype_encode(culprit_dtype type, double value) {
+    uint64_t bits;
+    memcpy(&bits, &value, sizeof bits);
+    uint64_t fraction = bits & low_bits(52);
+    int field = (int)((bits >> 52) & 0x7ff);
+    if (field == 0x7ff && fraction != 0)
+        return low_bits(8 * (int)dtype_size(type) - 1); /* a NaN in every float format */
+    return dtype_compose(type, bits >> 63, field ? fraction | (uint64_t)1 << 52 : fraction,
+                         (field ? field : 1) - 1075);
+}
+
+/* Exact. TF32 is read as the FP32 that it is stored in. */
+DTYPE_INLINE double dtype_decode(culprit_dtype type, uint64_t bits) {
+    dtype_format format = dtype_format_of(type);
+    int width = 8 * format.bytes;
+    if (format.exponent_bits == 0)
+        return (double)((int64_t)(bits << (64 - width)) >> (64 - width));
+    int stored = width - 1 - format.exponent_bits, bias = (1 << (format.exponent_bits - 1)) - 1;
+    uint64_t negative = (bits >> (width - 1)) & 1, fraction = bits & low_bits(stored);
+    uint64_t field = (bits >> stored) & low_bits(format.exponent_bits), wide;
+    if (field == low_bits(format.exponent_bits) && (type != DTYPE_FP8 || fraction == 7))
+        wide = negative << 63 | (uint64_t)0x7ff << 52 | (uint64_t)(fraction != 0) << 51;
+    else
+        wide =
+            dtype_compose(DTYPE_FP64, negative, field ? fraction | (uint64_t)1 << stored : fraction,
+                          (field ? (int)field : 1) - bias - stored);
+    double value;
+    memcpy(&value, &wide, sizeof value);
+    return value;
+}
+
+/* The same conversions for BF16, cheap enough for inner loops. */
+DTYPE_INLINE float bf16_to_float(uint16_t bits) {
+    uint32_t wide = (uint32_t)bits << 16;
+    float value;
+    memcpy(&value, &wide, sizeof value);
+    return value;
+}
+
+DTYPE_INLINE uint16_t float_to_bf16(float value) {
+    uint32_t bits;
+    memcpy(&bits, &value, sizeof bits);
+    if ((bits & 0x7fffffffu) > 0x7f800000u)
+        return 0x7fff;
+    return (uint16_t)((bits + 0x7fffu + ((bits >> 16) & 1)) >> 16);
+}
+
+#endif

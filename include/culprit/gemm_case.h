@@ -1,0 +1,32 @@
+/* A GEMM's shape: reading it from a case, and the rules that BLAS sets for it. */
+#ifndef CULPRIT_GEMM_CASE_H
+#define CULPRIT_GEMM_CASE_H
+
+#include "culprit/backend/gemm.h"
+#include "culprit/backend/recipe.h"
+#include "culprit/case.h"
+
+/* In the order of their enums; each list ends with NULL. */
+extern const char *const dtype_names[];
+extern const char *const gemm_api_names[];
+
+/* The case's shape on a device, where capability 0 is a CPU. Sizes that the case leaves `auto`
+ * fit the device, and are then halved `halvings` times, to no less than 16. */
+gemm_shape gemm_shape_of_case(const culprit_case *spec, const culprit_device_info *device,
+                              int halvings);
+
+/* How a matrix is stored. An operand of stride 0 is a batch of one. */
+matrix_layout gemm_layout(const gemm_shape *shape, matrix_role role);
+/* Elements from the first to the last, gaps included. */
+size_t matrix_span(const matrix_layout *layout);
+
+/* The output that holds a sum of this input type unrounded: FP64, FP32 or INT32. */
+culprit_dtype gemm_wide_output(culprit_dtype input);
+double gemm_flops(const gemm_shape *shape);
+/* One product's time on a device of that kind, to within a few times. For planning only. */
+double gemm_nominal_seconds(const gemm_shape *shape, const culprit_device_info *device);
+
+/* Refuses what BLAS would, and names the parameter. */
+MUST_CHECK bool gemm_shape_is_legal(const gemm_shape *shape, culprit_error *error);
+
+#endif

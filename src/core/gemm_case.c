@@ -1,0 +1,150 @@
+#include "culprit/gemm_case.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <strings.h>
+
+const char *const dtype_names[] = {"fp64", "fp32", "tf32",  "bf16", "fp16",
+                                   "fp8",  "int8", "int32", NULL};
+const char *const gemm_api_names[] = {"lt", "classic", "ex", "strided", NULL};
+
+static int choice(const culprit_case *spec, const char *key, const char *const *names,
+                  int automatic) {
+    const char *text = case_text(spec, key, "");
+    for (int i = 0; names[i]; i++)
+        if (strcasecmp(names[i], text) == 0)
+            return i;
+    return automatic;
+}
+
+static int64_t count(const culprit_case *spec, const char *key, int64_t automatic) {
+    return (int64_t)case_number(spec, key, (double)automatic);
+}
+
+/* Other architectures do FP64 at a thirtieth of their FP32 rate or less. */
+static bool has_fast_fp64(const culprit_device_info *device) {
+    int capability = device->capability;
+    return capability == 70 || capability == 80 || capability == 90 || capability == 100;
+}
+
+/* A long k makes the check of a product cheap beside the product. A pulse needs short ones. */
+static void automatic_sizes(const culprit_case *spec, const culprit_device_info *device,
+                            culprit_dtype input, int64_t *edge, int64_t *depth) {
+    *edge = 256;
+    *depth = 512;
+    if (device->capability == 0)
+        return;
+    *edge = device->sm_count >= 64 ? 8192 : device->sm_count >= 12 ? 4096 : 256;
+    if (input == DTYPE_FP64 && !has_fast_fp64(device))
+        *edge /= 4;
+    bool tensor_cores = input != DTYPE_FP64 && input != DTYPE_FP32;
+    *depth = tensor_cores ? 4 * *edge : *edge;
+    if (case_number(spec, "pulse", INFINITY) < 1)
+        *depth /= 8;
+}
+
+static int64_t halved(int64_t size, int halvings) {
+    return halvings < 32 && size >> halvings > 16 ? size >> halvings : 16;
+}
+
+gemm_shape gemm_shape_of_case(const culprit_case *spec, const culprit_device_info *device,
+                              int halvings) {
+    bool cpu = device->capability == 0;
+    gemm_shape shape = {0};
+    shape.api = choice(spec, "api", gemm_api_names, cpu ? GEMM_API_CLASSIC : GEMM_API_LT);
+    culprit_dtype usual = device->capability >= 80 ? DTYPE_BF16 : DTYPE_FP16;
+    shape.input = choice(spec, "dtype", dtype_names,
+                         cpu || shape.api == GEMM_API_CLASSIC ? DTYPE_FP32 : (int)usual);
+    usual = dtype_size(shape.input) == 2 ? shape.input : gemm_wide_output(shape.input);
+    shape.output =
+        choice(spec, "output", dtype_names, shape.input == DTYPE_FP8 ? DTYPE_BF16 : (int)usual);
+
+    static const char *const transposes[] = {"nn", "nt", "tn", "tt", NULL};
+    int transposed = choice(spec, "transpose", transposes, 2);
+    shape.transpose_a = transposed & 2;
+    shape.transpose_b = transposed & 1;
+
+    int64_t edge, depth;
+    automatic_sizes(spec, device, shape.input, &edge, &depth);
+    shape.m = count(spec, "m", count(spec, "size", halved(edge, halvings)));
+    shape.n = count(spec, "n", count(spec, "size", halved(edge, halvings)));
+    shape.k = count(spec, "k", count(spec, "size", halved(depth, halvings)));
+    shape.batch = count(spec, "batch", 1);
+    shape.lda = count(spec, "lda", shape.transpose_a ? shape.k : shape.m);
+    shape.ldb = count(spec, "ldb", shape.transpose_b ? shape.n : shape.k);
+    shape.ldc = count(spec, "ldc", shape.m);
+    shape.stride_a = count(spec, "stride_a", shape.lda * (shape.transpose_a ? shape.m : shape.k));
+    shape.stride_b = count(spec, "stride_b", shape.ldb * (shape.transpose_b ? shape.k : shape.n));
+    shape.stride_c = count(spec, "stride_c", shape.ldc * shape.n);
+    return shape;
+}
+
+matrix_layout gemm_layout(const gemm_shape *shape, matrix_role role) {
+    if (role == MATRIX_C)
+        return (matrix_layout){shape->m, shape->n, shape->batch, shape->ldc, shape->stride_c};
+    bool is_a = role == MATRIX_A;
+    bool k_along_rows = is_a ? shape->transpose_a : !shape->transpose_b;
+    int64_t other = is_a ? shape->m : shape->n, stride = is_a ? shape->stride_a : shape->stride_b;
+    return (matrix_layout){.rows = k_along_rows ? shape->k : other,
+                           .columns = k_along_rows ? other : shape->k,
+                           .batch = stride == 0 ? 1 : shape->batch,
+                           .leading = is_a ? shape->lda : shape->ldb,
+                           .stride = stride};
+}
+
+size_t matrix_span(const matrix_layout *layout) {
+    return (size_t)((layout->batch - 1) * layout->stride + (layout->columns - 1) * layout->leading +
+                    layout->rows);
+}
+
+culprit_dtype gemm_wide_output(culprit_dtype input) {
+    return input == DTYPE_FP64 ? DTYPE_FP64 : input == DTYPE_INT8 ? DTYPE_INT32 : DTYPE_FP32;
+}
+
+double gemm_flops(const gemm_shape *shape) {
+    return 2 * (double)shape->m * (double)shape->n * (double)shape->k * (double)shape->batch;
+}
+
+double gemm_nominal_seconds(const gemm_shape *shape, const culprit_device_info *device) {
+    if (device->capability == 0)
+        return 2e-6 + gemm_flops(shape) / 4e10;
+    double per_sm = shape->input == DTYPE_FP64   ? (has_fast_fp64(device) ? 2e11 : 6e9)
+                    : shape->input == DTYPE_FP32 ? 2.5e11
+                                                 : 6e12 / (double)dtype_size(shape->input);
+    return 2e-5 + gemm_flops(shape) / (per_sm * fmax(1, device->sm_count));
+}
+
+static bool output_fits_input(const gemm_shape *shape) {
+    bool narrow_output = dtype_size(shape->output) == 2;
+    return shape->input != DTYPE_INT32 &&
+           (shape->output == gemm_wide_output(shape->input) ||
+            (narrow_output && (shape->output == shape->input || shape->input == DTYPE_FP8)));
+}
+
+bool gemm_shape_is_legal(const gemm_shape *shape, culprit_error *error) {
+    const struct {
+        const char *name;
+        int number; /* in the argument list of xGEMM, which is what libraries print */
+        int64_t value, least;
+    } arguments[] = {
+        {"m", 3, shape->m, 1},
+        {"n", 4, shape->n, 1},
+        {"k", 5, shape->k, 1},
+        {"lda", 8, shape->lda, gemm_layout(shape, MATRIX_A).rows},
+        {"ldb", 10, shape->ldb, gemm_layout(shape, MATRIX_B).rows},
+        {"ldc", 13, shape->ldc, shape->m},
+    };
+    for (size_t i = 0; i < COUNT_OF(arguments); i++)
+        if (arguments[i].value < arguments[i].least || arguments[i].value > INT32_MAX)
+            return FAIL(error,
+                        "%s (GEMM parameter %d) is %" PRId64 ", but must be from %" PRId64 " to %d",
+                        arguments[i].name, arguments[i].number, arguments[i].value,
+                        arguments[i].least, INT32_MAX);
+    if (shape->batch < 1 || shape->batch > INT32_MAX)
+        return FAIL(error, "batch is %" PRId64 ", but must be from 1 to %d", shape->batch,
+                    INT32_MAX);
+    if (!output_fits_input(shape))
+        return FAIL(error, "a product of %s cannot have %s output", dtype_names[shape->input],
+                    dtype_names[shape->output]);
+    return true;
+}
