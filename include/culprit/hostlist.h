@@ -6,7 +6,7 @@
 
 enum {
     HOSTLIST_MAX_HOSTS = 65536,
-    HOSTLIST_MAX_NAME = 253
+    HOSTLIST_MAX_NAME = 127
 };
 
 /* Appends the names, each once, in the list's order. An empty list is valid. Commas or white
