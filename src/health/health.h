@@ -12,6 +12,24 @@ void health_take_inventory(culprit_inventory *inventory);
 /* Whether the NVIDIA libraries mapped into this process clash; if so, says how. */
 bool health_libraries_clash(char *reason, size_t size);
 
+/* Picks the installed CUDA worker that fits the driver and the GPUs, or the nearest one, which will
+ * then report the mismatch. With `python` (or NULL), picks the one of that environment's CUDA
+ * version, and adds the NAME=value settings that make it load that environment's very files.
+ * Whatever could hang runs in a child with a deadline: at most HEALTH_CHOICE_SECONDS in all. */
+MUST_CHECK bool health_choose_cuda_worker(const char *python, char **worker_path,
+                                          text_list *environment, culprit_error *error);
+enum {
+    HEALTH_CHOICE_SECONDS = 240
+};
+
+typedef enum {
+    LIBRARIES_AS_ASKED,     /* also when none were asked for */
+    LIBRARIES_BORROWED,     /* the environment lacks one, so the worker has its own: a blind spot */
+    LIBRARIES_NOT_AS_ASKED, /* an error, with cause `library-mismatch` */
+} libraries_verdict;
+/* In a worker: compares the mapped files with those that health_choose_cuda_worker asked for. */
+libraries_verdict health_verify_libraries(char *reason, size_t size);
+
 /* `culprit-monitor UUID INTERVAL_SECONDS` writes these to its standard output: one identity, then
  * samples, until it is killed. Where NVML cannot be used it writes a blind spot and exits. */
 typedef struct {

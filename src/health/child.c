@@ -1,0 +1,129 @@
+#include "child.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <poll.h>
+#include <signal.h>
+#include <spawn.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+static const size_t MAX_OUTPUT = (size_t)4 << 20;
+static const double REAPING_SECONDS = 1;
+
+static char **environment_with(const text_list *settings) {
+    size_t inherited = 0, added = settings ? settings->count : 0;
+    while (environ[inherited])
+        inherited++;
+    char **all = allocate(inherited + added + 1, sizeof *all);
+    size_t count = 0;
+    for (size_t i = 0; i < added + inherited; i++) {
+        char *entry = i < added ? settings->items[added - 1 - i] : environ[i - added];
+        size_t name_length = strcspn(entry, "=") + 1;
+        bool overridden = false;
+        for (size_t j = 0; j < count && j < added; j++)
+            overridden |= strncmp(all[j], entry, name_length) == 0;
+        if (!overridden)
+            all[count++] = entry;
+    }
+    return all;
+}
+
+/* Returns 0 or an errno. */
+static int spawn(const child_request *request, int output, pid_t *pid) {
+    posix_spawn_file_actions_t actions;
+    int code = posix_spawn_file_actions_init(&actions);
+    if (code != 0)
+        return code;
+    char **environment = environment_with(request->settings);
+    code = posix_spawn_file_actions_adddup2(&actions, output, STDOUT_FILENO);
+    if (code == 0)
+        code = request->with_errors
+                   ? posix_spawn_file_actions_adddup2(&actions, output, STDERR_FILENO)
+                   : posix_spawn_file_actions_addopen(&actions, STDERR_FILENO, "/dev/null",
+                                                      O_WRONLY, 0);
+    if (code == 0)
+        code = posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
+    if (code == 0)
+        code = posix_spawnp(pid, request->arguments[0], &actions, NULL,
+                            (char *const *)request->arguments, environment);
+    free(environment);
+    posix_spawn_file_actions_destroy(&actions);
+    return code;
+}
+
+/* Waits up to `milliseconds` for output. Returns the bytes read: 0 at its end, -1 for none yet. */
+static ssize_t read_some(int pipe_end, int milliseconds, text_buffer *output) {
+    char bytes[16384];
+    if (poll(&(struct pollfd){.fd = pipe_end, .events = POLLIN}, 1, milliseconds) <= 0)
+        return -1;
+    ssize_t length = read(pipe_end, bytes, sizeof bytes);
+    if (length > 0 && output->length < MAX_OUTPUT)
+        text_append_bytes(output, bytes, (size_t)length);
+    return length;
+}
+
+static void collect(const child_request *request, pid_t pid, int pipe_end, child_outcome *outcome) {
+    double deadline = clock_seconds() + request->seconds;
+    int status = 0;
+    bool killed = false;
+    while (waitpid(pid, &status, WNOHANG) == 0) {
+        if (clock_seconds() > deadline) {
+            if (killed)
+                break;
+            killed = true;
+            kill(pid, SIGKILL);
+            deadline = clock_seconds() + REAPING_SECONDS;
+        }
+        if (read_some(pipe_end, 100, &outcome->output) == 0)
+            clock_sleep(0.002);
+        if (request->waiting)
+            request->waiting(request->context);
+    }
+    /* Its own children may hold the pipe open, so take only what is there. */
+    while (outcome->output.length < MAX_OUTPUT && read_some(pipe_end, 0, &outcome->output) > 0)
+        continue;
+    outcome->end = killed ? CHILD_TIMED_OUT : WIFSIGNALED(status) ? CHILD_CRASHED : CHILD_EXITED;
+    outcome->code = WIFSIGNALED(status) ? WTERMSIG(status) : WEXITSTATUS(status);
+}
+
+child_outcome child_run(const child_request *request) {
+    child_outcome outcome = {.end = CHILD_NOT_STARTED, .seconds = request->seconds};
+    text_append_bytes(&outcome.output, "", 0);
+    int ends[2];
+    if (pipe2(ends, O_CLOEXEC) != 0) {
+        outcome.code = errno;
+        return outcome;
+    }
+    pid_t pid = 0;
+    outcome.code = spawn(request, ends[1], &pid);
+    close(ends[1]);
+    if (outcome.code == 0)
+        collect(request, pid, ends[0], &outcome);
+    close(ends[0]);
+    return outcome;
+}
+
+bool child_succeeded(const child_outcome *outcome) {
+    return outcome->end == CHILD_EXITED && outcome->code == 0;
+}
+
+void child_describe(const child_outcome *outcome, char *text, size_t size) {
+    int code = outcome->code;
+    switch (outcome->end) {
+    case CHILD_EXITED:
+        field_format(text, size, "exited with code %d", code);
+        break;
+    case CHILD_CRASHED:
+        field_format(text, size, "was killed by signal %d (%s)", code, strsignal(code));
+        break;
+    case CHILD_TIMED_OUT:
+        field_format(text, size, "did not answer within %.3g s", outcome->seconds);
+        break;
+    case CHILD_NOT_STARTED:
+        field_format(text, size, "could not be started: %s", strerror(code));
+        break;
+    }
+}

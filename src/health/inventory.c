@@ -1,0 +1,114 @@
+#include "health.h"
+#include "infiniband.h"
+#include "libraries.h"
+#include "machine.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+/* Longer values and paths are cut, so that one of them cannot crowd out the rest. */
+enum {
+    LONGEST_SETTING = 200,
+    LONGEST_PATH = 140
+};
+
+static bool append_if_it_fits(char *field, size_t size, const char *text) {
+    size_t used = strlen(field);
+    if (used + strlen(text) >= size)
+        return false;
+    field_format(field + used, size - used, "%s", text);
+    return true;
+}
+
+static void list_libraries(char *field, size_t size) {
+    library_set mapped = libraries_mapped_here();
+    for (library_kind kind = 0; kind < LIBRARY_KIND_COUNT; kind++)
+        for (size_t i = 0; i < mapped.count; i++) {
+            const library_file *file = &mapped.files[i];
+            if (file->kind != kind)
+                continue;
+            char release[48], line[LONGEST_PATH + 80];
+            library_release(file, release, sizeof release);
+            size_t length = strlen(file->path);
+            size_t cut = length > LONGEST_PATH ? length - LONGEST_PATH : 0;
+            SET_FIELD(line, "%s\t%s\t%s%s\n", library_name(kind), release, cut ? "..." : "",
+                      file->path + cut);
+            append_if_it_fits(field, size, line);
+        }
+    libraries_free(&mapped);
+}
+
+static bool starts_with_any(const char *text, const char *const *prefixes) {
+    for (; *prefixes; prefixes++)
+        if (text_starts_with(text, *prefixes))
+            return true;
+    return false;
+}
+
+static bool steers_the_stack(const char *setting) {
+    static const char *const wanted[] = {"NCCL_", "CUDA_",     "CUBLAS",      "NVIDIA_",
+                                         "UCX_",  "FI_",       "LD_PRELOAD=", "LD_LIBRARY_PATH=",
+                                         "OFI_",  "OPENBLAS_", NULL};
+    static const char *const by_rank_or_idle[] = {"CUDA_VISIBLE_DEVICES=",
+                                                  "NVIDIA_VISIBLE_DEVICES=",
+                                                  "NCCL_HOSTID=",
+                                                  "NCCL_DEBUG_FILE=",
+                                                  "CUDA_CACHE_PATH=",
+                                                  "NVIDIA_REQUIRE_",
+                                                  NULL};
+    return starts_with_any(setting, wanted) && !starts_with_any(setting, by_rank_or_idle);
+}
+
+static int by_text(const void *left, const void *right) {
+    return strcmp(*(char *const *)left, *(char *const *)right);
+}
+
+/* What is cut leaves its hash, so that two nodes that differ there still differ. */
+static void list_environment(char *field, size_t size) {
+    text_list settings = {0};
+    for (char **setting = environ; *setting; setting++) {
+        if (!steers_the_stack(*setting))
+            continue;
+        size_t length = strlen(*setting), shown = strcspn(*setting, "\n");
+        if (shown == length && length <= LONGEST_SETTING)
+            text_list_add(&settings, "%s\n", *setting);
+        else
+            text_list_add(&settings, "%.*s...#%08" PRIx32 "\n",
+                          shown < LONGEST_SETTING ? (int)shown : LONGEST_SETTING, *setting,
+                          (uint32_t)hash_bytes(0, *setting, length));
+    }
+    if (settings.count > 0)
+        qsort(settings.items, settings.count, sizeof *settings.items, by_text);
+    char rest[32];
+    uint64_t left_out = 0;
+    for (size_t i = 0; i < settings.count; i++)
+        if (!append_if_it_fits(field, size - sizeof rest, settings.items[i]))
+            left_out = hash_bytes(left_out, settings.items[i], strlen(settings.items[i]));
+    SET_FIELD(rest, "other-variables=#%08" PRIx32 "\n", (uint32_t)left_out);
+    if (left_out)
+        append_if_it_fits(field, size, rest);
+    text_list_free(&settings);
+}
+
+static void list_ports(char *field, size_t size) {
+    network_port ports[MAX_PORTS];
+    size_t count = infiniband_ports(ports, false);
+    for (size_t i = 0; i < count; i++) {
+        char entry[sizeof ports->name + 1];
+        SET_FIELD(entry, "%s%s", field[0] ? "," : "", ports[i].name);
+        if (ports[i].active && !append_if_it_fits(field, size, entry))
+            break;
+    }
+}
+
+void health_take_inventory(culprit_inventory *inventory) {
+    memset(inventory->libraries, 0, sizeof inventory->libraries);
+    memset(inventory->environment, 0, sizeof inventory->environment);
+    memset(inventory->ports, 0, sizeof inventory->ports);
+    machine_driver_version(inventory->driver, sizeof inventory->driver);
+    list_libraries(inventory->libraries, sizeof inventory->libraries);
+    list_environment(inventory->environment, sizeof inventory->environment);
+    list_ports(inventory->ports, sizeof inventory->ports);
+}
