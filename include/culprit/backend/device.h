@@ -46,6 +46,9 @@ struct device_ops {
     bool (*wait_mark)(culprit_device *device, int mark);
     /* Device time between two marks that have both been passed. */
     bool (*seconds_between)(culprit_device *device, int first, int second, double *seconds);
+
+    /* For planted faults: runs a kernel that asserts, or one that never ends, and waits for it. */
+    bool (*sabotage)(culprit_device *device, bool endless);
 };
 
 #endif

@@ -133,6 +133,13 @@ static bool seconds_between(culprit_device *device, int first, int second, doubl
     return true;
 }
 
+static bool sabotage(culprit_device *device, bool endless) {
+    if (endless)
+        for (;;)
+            pause();
+    return DEVICE_FAIL(device, CAUSE_DEVICE_ASSERT, 710, "device-side assert triggered");
+}
+
 const struct device_ops cpu_device_ops = {
     .list = list,
     .open = open_stage,
@@ -150,4 +157,5 @@ const struct device_ops cpu_device_ops = {
     .mark = set_mark,
     .wait_mark = wait_mark,
     .seconds_between = seconds_between,
+    .sabotage = sabotage,
 };

@@ -1,5 +1,6 @@
 /* A GPU's memory and queue. */
 #include "cuda_open.h"
+#include "launcher.h"
 
 static bool wait_for(culprit_device *device, cudaEvent_t event) {
     if (!CUDA_OK(device, cudaEventSynchronize(event)))
@@ -31,8 +32,8 @@ static bool allocate_block(culprit_device *device, size_t bytes, void **block) {
     return cuda_succeeded(device, status, "cudaMalloc");
 }
 
-/* After a failure the queue may never drain, and freeing would wait for it. The worker is about to
- * end, which frees everything. */
+/* After an abandoned collective the queue may never drain, and freeing would wait for it. The
+ * worker is about to end, which frees everything. */
 static bool must_leak(const culprit_device *device) {
     return cuda_of(device)->abandoned;
 }
@@ -97,6 +98,10 @@ static bool seconds_between(culprit_device *device, int first, int second, doubl
     return true;
 }
 
+static bool sabotage(culprit_device *device, bool endless) {
+    return LAUNCH(device, launch_sabotage, endless) && cuda_wait(device);
+}
+
 const struct device_ops cuda_device_ops = {
     .list = cuda_list,
     .open = cuda_open,
@@ -114,4 +119,5 @@ const struct device_ops cuda_device_ops = {
     .mark = set_mark,
     .wait_mark = wait_mark,
     .seconds_between = seconds_between,
+    .sabotage = sabotage,
 };

@@ -16,5 +16,7 @@
 
 /* Sets `*answer` to the complement of `question`. */
 LAUNCHER launch_probe(cudaStream_t stream, uint64_t question, uint64_t *answer);
+/* A kernel that never ends, or else one that asserts. */
+LAUNCHER launch_sabotage(cudaStream_t stream, bool endless);
 
 #endif

@@ -1,0 +1,37 @@
+"""Runs the CUDA worker's real host code on invented GPUs. See tests/standin/standin.h."""
+
+import harness
+import pytest
+
+PREFIX = harness.BUILD / "standin"
+CULPRIT = PREFIX / "bin" / "culprit"
+needed = pytest.mark.skipif(not CULPRIT.exists(), reason="built only with a CUDA toolkit")
+
+
+def uuid(index, node=""):
+    """Of that GPU of the node that CULPRIT_NODE names."""
+    number = 2166136261
+    for byte in node.encode():
+        number = (number ^ byte) * 16777619 % 2**32
+    return f"GPU-{number:08x}-0000-0000-0000-{index:012x}"
+
+
+def pci(index):
+    return f"0000:{0x0A + 0x10 * index:02x}:00.0"
+
+
+def run(folder, plan, *arguments, ranks=1, nodes=None, gpus=None, env=None, **options):
+    """Like harness.run. `gpus` lists each node's models: by default an H200 for each rank."""
+    most = max(map(nodes.count, nodes)) if nodes else ranks
+    machine = {"STANDIN_GPUS": ",".join(["H200"] * most if gpus is None else gpus)}
+    return harness.run(
+        folder,
+        plan,
+        *arguments,
+        backend="cuda",
+        env={**machine, **(env or {})},
+        ranks=ranks,
+        nodes=nodes,
+        program=CULPRIT,
+        **options,
+    )

@@ -1,0 +1,32 @@
+# Strict stand-ins for cudart, cuBLAS, NCCL and the kernel launchers, so that the CUDA worker's host
+# code runs without a GPU. They go into a second prefix, standin/, and are never installed.
+if(NOT CULPRIT_HAS_CUDA)
+  return()
+endif()
+
+file(GLOB sources CONFIGURE_DEPENDS *.c)
+add_library(standin STATIC ${sources})
+target_include_directories(standin PUBLIC .)
+target_link_libraries(standin PUBLIC culprit_cuda_host culprit_cpu_ops Threads::Threads)
+# The host code comes first, as it is what calls the stand-ins.
+add_library(culprit_backend_standin INTERFACE)
+target_link_libraries(culprit_backend_standin INTERFACE culprit_cuda_host standin)
+
+if(NOT TARGET culprit_worker)
+  return()
+endif()
+set(prefix ${PROJECT_BINARY_DIR}/standin)
+add_executable(standin_worker)
+target_link_libraries(standin_worker PRIVATE culprit_worker culprit_backend_standin)
+set_target_properties(standin_worker PROPERTIES
+  OUTPUT_NAME culprit-worker-cuda${CUDAToolkit_VERSION_MAJOR}
+  RUNTIME_OUTPUT_DIRECTORY ${prefix}/${CULPRIT_LIBEXEC})
+
+# `culprit` finds its workers from its own real path, so it is copied. The rest are links.
+file(MAKE_DIRECTORY ${prefix}/bin ${prefix}/${CULPRIT_LIBEXEC})
+foreach(shared share ${CULPRIT_LIBEXEC}/culprit-worker-cpu ${CULPRIT_LIBEXEC}/culprit-monitor)
+  file(CREATE_LINK ${PROJECT_BINARY_DIR}/${shared} ${prefix}/${shared} SYMBOLIC)
+endforeach()
+add_custom_command(OUTPUT ${prefix}/bin/culprit DEPENDS culprit
+  COMMAND ${CMAKE_COMMAND} -E copy $<TARGET_FILE:culprit> ${prefix}/bin/culprit)
+add_custom_target(standin_prefix ALL DEPENDS ${prefix}/bin/culprit standin_worker)
