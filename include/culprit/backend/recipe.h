@@ -58,9 +58,11 @@ typedef struct {
 typedef struct {
     uint64_t bytes_checked;
     uint64_t wrong_products;
-    uint64_t mismatches; /* elements; 0 beside a wrong product if a second read did not find them */
-    uint64_t iteration, position, expected, actual; /* the first mismatch */
-    uint64_t digest, lowest_inverted;               /* of the product being checked */
+    uint64_t mismatches; /* elements */
+    /* The first mismatch. Where a second read did not find it, the position is UINT64_MAX and the
+     * values are digests. */
+    uint64_t iteration, position, expected, actual;
+    uint64_t digest, lowest_inverted; /* of the product being checked */
 } verify_ledger;
 
 enum {

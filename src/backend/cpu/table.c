@@ -4,6 +4,8 @@ const culprit_backend *linked_backend(void) {
     static const culprit_backend backend = {
         .name = "cpu",
         .device = &cpu_device_ops,
+        .gemm = &cpu_gemm_ops,
+        .operand = &cpu_operand_ops,
         .comm = &cpu_comm_ops,
     };
     return &backend;

@@ -1,0 +1,204 @@
+/* Every element of every operand, and of every exact product, as a function of its place. The
+ * kernels of both back ends write these, and the host recomputes them. */
+#ifndef CULPRIT_BACKEND_OPERAND_MATH_H
+#define CULPRIT_BACKEND_OPERAND_MATH_H
+
+#include "culprit/backend/recipe.h"
+
+#include <Random123/philox.h>
+
+/* A prime above any k, so that its multiples visit every remainder once. */
+#define OPERAND_SPREAD 2654435761u
+
+/* Seven rounds are the fewest that pass Philox's statistical tests. */
+DTYPE_INLINE uint64_t operand_random(uint64_t seed, matrix_role role, uint64_t x, uint32_t y) {
+    philox4x32_key_t key = {{(uint32_t)seed, (uint32_t)(seed >> 32)}};
+    philox4x32_ctr_t counter = {{(uint32_t)x, (uint32_t)(x >> 32), y, (uint32_t)role}};
+    philox4x32_ctr_t random = philox4x32_R(7, counter, key);
+    return (uint64_t)random.v[0] << 32 | random.v[1];
+}
+
+/* One-to-one in the word, so no single wrong word leaves a sum of these unchanged, and not linear,
+ * so two do not cancel. */
+DTYPE_INLINE uint64_t word_digest(uint64_t index, uint64_t word) {
+    word += (index + 1) * 0x9e3779b97f4a7c15u;
+    word = (word ^ (word >> 32)) * 0xd6e8feb86659fd93u;
+    word = (word ^ (word >> 32)) * 0xd6e8feb86659fd93u;
+    return word ^ (word >> 32);
+}
+
+/* Uniform, with every mantissa bit random. The last binade is FP8's lowest normal one. */
+DTYPE_INLINE uint64_t entropy_element(culprit_dtype type, uint64_t seed, matrix_role role,
+                                      uint64_t position) {
+    uint64_t random = operand_random(seed, role, position, 0);
+    dtype_format format = dtype_format_of(type);
+    if (format.exponent_bits == 0)
+        return random & 0xff;
+    int fraction = format.precision - 1, binade = highest_bit(((random >> 57) & 0x3f) | 1) - 6;
+    return dtype_compose(type, random >> 63,
+                         (random & low_bits(fraction)) | (uint64_t)1 << fraction,
+                         binade - fraction);
+}
+
+/* A line is a row of op(A) or a column of op(B), numbered through the batch. */
+DTYPE_INLINE uint64_t line_of(const operand_recipe *recipe, matrix_role role, int64_t matrix,
+                              int64_t index) {
+    return (recipe->broadcast[role] ? 0 : (uint64_t)matrix << 32) | (uint64_t)index;
+}
+
+DTYPE_INLINE uint64_t line_random(const operand_recipe *recipe, matrix_role role, uint64_t line) {
+    return word_digest(line, recipe->seed + (uint64_t)role);
+}
+
+DTYPE_INLINE uint32_t random_below(uint64_t random, uint32_t bound) {
+    return (uint32_t)(((random & 0xffffffffu) * bound) >> 32);
+}
+
+/* Each sum is of an odd number of odd products, so it is never a zero, whose sign a library may
+ * choose. */
+DTYPE_INLINE int32_t known_value(const known_recipe *known, matrix_role role, uint32_t vector,
+                                 uint32_t place, uint32_t k) {
+    bool even = false;
+    if (role == MATRIX_B) {
+        uint32_t spacing = (uint32_t)known->spacing, phase = (uint32_t)known->seed + vector * 37;
+        uint32_t first = spacing > 1 ? phase % spacing : 0;
+        if (spacing > 1 && place % spacing != first)
+            return 0;
+        even = place == first && (k - first + spacing - 1) / spacing % 2 == 0;
+    }
+    uint64_t random = operand_random(known->seed, role, place, vector);
+    int32_t magnitude =
+        even ? 2 : 2 * (int32_t)random_below(random, (uint32_t)(known->largest + 1) / 2) + 1;
+    return random >> 63 ? -magnitude : magnitude;
+}
+
+DTYPE_INLINE uint64_t signed_bits(culprit_dtype type, bool negate, int64_t value) {
+    return dtype_compose(type, value != 0 && (value < 0) != negate,
+                         (uint64_t)(value < 0 ? -value : value), 0);
+}
+
+DTYPE_INLINE uint64_t known_operand(const operand_recipe *recipe, uint64_t line, uint32_t place) {
+    matrix_role role = recipe->role;
+    uint64_t random = line_random(recipe, role, line);
+    uint32_t vector = random_below(random, (uint32_t)recipe->known.classes[role]);
+    return signed_bits(recipe->input, random >> 63,
+                       known_value(&recipe->known, role, vector, place, (uint32_t)recipe->k));
+}
+
+DTYPE_INLINE uint64_t known_product(const operand_recipe *recipe, uint64_t row, uint64_t column) {
+    const known_recipe *known = &recipe->known;
+    uint64_t a = line_random(recipe, MATRIX_A, row), b = line_random(recipe, MATRIX_B, column);
+    uint32_t cell = random_below(b, (uint32_t)known->classes[MATRIX_B]) * KNOWN_CLASSES +
+                    random_below(a, (uint32_t)known->classes[MATRIX_A]);
+    return signed_bits(recipe->output, (a ^ b) >> 63, known->sums[cell]);
+}
+
+/* Bits that any implementation keeps while it adds. FP8 tensor cores keep 14. */
+DTYPE_INLINE int accumulator_precision(culprit_dtype input) {
+    return input == DTYPE_FP64 ? 53 : input == DTYPE_INT8 ? 31 : input == DTYPE_FP8 ? 12 : 24;
+}
+
+/* The most bits of a float output that can be set exactly. */
+DTYPE_INLINE int exact_precision(culprit_dtype input, culprit_dtype output) {
+    int stored = dtype_format_of(output).precision, added = accumulator_precision(input);
+    return stored < added ? stored : added;
+}
+
+typedef struct {
+    bool negative;
+    uint64_t magnitude; /* `pieces` times the input's precision wide, with the top bit set */
+    int exponent;       /* of the top bit */
+} carried_value;
+
+/* Exponents run from -3 to 4, where inverting three random bits inverts the whole field. */
+DTYPE_INLINE carried_value pass_value(const operand_recipe *recipe, uint64_t line, uint32_t group) {
+    uint64_t random = operand_random(recipe->seed, recipe->pass.carrier, line, group);
+    random = recipe->pass.complement ? ~random : random;
+    carried_value value;
+    if (recipe->input == DTYPE_INT8) {
+        value.negative = random & 0x80;
+        value.magnitude = value.negative ? 256 - (random & 0xff) : random & 0xff;
+        value.exponent = dtype_format_of(DTYPE_INT8).precision - 1;
+        return value;
+    }
+    int width = recipe->pass.pieces * dtype_format_of(recipe->input).precision;
+    int exact = exact_precision(recipe->input, recipe->output);
+    int used = width < exact ? width : exact;
+    value.negative = random >> 63;
+    value.magnitude = ((random & low_bits(used - 1)) | (uint64_t)1 << (used - 1)) << (width - used);
+    value.exponent = (int)((random >> 60) & 7) - 3;
+    return value;
+}
+
+/* Which of the carrier's groups of `pieces` places this line of the other operand selects. */
+DTYPE_INLINE uint32_t pass_group(const operand_recipe *recipe, uint64_t line) {
+    uint64_t step = (line & 0xffffffffu) + (uint32_t)word_digest(line >> 32, recipe->seed) / 2;
+    return (uint32_t)(step * OPERAND_SPREAD %
+                      ((uint32_t)recipe->k / (uint32_t)recipe->pass.pieces));
+}
+
+/* Not for integers, whose negation would not commute with the complement. */
+DTYPE_INLINE bool pass_negates(const operand_recipe *recipe, uint64_t line) {
+    return recipe->input != DTYPE_INT8 && line_random(recipe, MATRIX_C, line) >> 63;
+}
+
+DTYPE_INLINE uint64_t pass_operand(const operand_recipe *recipe, uint64_t line, uint32_t place) {
+    uint32_t pieces = (uint32_t)recipe->pass.pieces, group = pieces > 1 ? place / pieces : place;
+    int piece = (int)(place - group * pieces), width = dtype_format_of(recipe->input).precision;
+    if (recipe->role != recipe->pass.carrier)
+        return group != pass_group(recipe, line)
+                   ? 0
+                   : dtype_compose(recipe->input, pass_negates(recipe, line), 1, -piece * width);
+    carried_value value = pass_value(recipe, line, group);
+    uint64_t part = value.magnitude >> (((int)pieces - 1 - piece) * width);
+    return dtype_compose(recipe->input, value.negative, piece ? part & low_bits(width) : part,
+                         value.exponent - (width - 1));
+}
+
+DTYPE_INLINE uint64_t pass_product(const operand_recipe *recipe, uint64_t row, uint64_t column) {
+    bool a_carries = recipe->pass.carrier == MATRIX_A;
+    uint64_t selector = a_carries ? column : row;
+    carried_value value =
+        pass_value(recipe, a_carries ? row : column, pass_group(recipe, selector));
+    int width = recipe->pass.pieces * dtype_format_of(recipe->input).precision;
+    return dtype_compose(recipe->output, value.negative != pass_negates(recipe, selector),
+                         value.magnitude, value.exponent - (width - 1));
+}
+
+/* Writes one element, where `row` and `column` are as stored. */
+DTYPE_INLINE void operand_write(const operand_recipe *recipe, const matrix_layout *layout, void *to,
+                                int64_t matrix, int64_t row, int64_t column) {
+    size_t position = (size_t)(matrix * layout->stride + column * layout->leading + row);
+    bool known = recipe->kind == OPERANDS_KNOWN;
+    if (recipe->kind == OPERANDS_ENTROPY) {
+        dtype_store(recipe->input, to, position,
+                    entropy_element(recipe->input, recipe->seed, recipe->role, position));
+    } else if (recipe->role == MATRIX_C) {
+        uint64_t a = line_of(recipe, MATRIX_A, matrix, row);
+        uint64_t b = line_of(recipe, MATRIX_B, matrix, column);
+        dtype_store(recipe->output, to, position,
+                    known ? known_product(recipe, a, b) : pass_product(recipe, a, b));
+    } else {
+        uint64_t line = line_of(recipe, recipe->role, matrix, recipe->k_along_rows ? column : row);
+        uint32_t place = (uint32_t)(recipe->k_along_rows ? row : column);
+        dtype_store(recipe->input, to, position,
+                    known ? known_operand(recipe, line, place) : pass_operand(recipe, line, place));
+    }
+}
+
+/* Closes the ledger on one product, once its digest and its mismatches are in. */
+DTYPE_INLINE void verification_settle(const verification *task, bool differs) {
+    verify_ledger *ledger = task->ledger;
+    if (differs && ledger->wrong_products++ == 0) {
+        ledger->iteration = task->iteration;
+        ledger->position = ~ledger->lowest_inverted;
+        bool located = ledger->lowest_inverted != 0;
+        ledger->expected = located ? dtype_load(task->type, task->expected, ledger->position)
+                                   : *task->expected_digest;
+        ledger->actual =
+            located ? dtype_load(task->type, task->actual, ledger->position) : ledger->digest;
+    }
+    ledger->digest = ledger->lowest_inverted = 0;
+}
+
+#endif

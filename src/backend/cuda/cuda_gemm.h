@@ -1,0 +1,30 @@
+/* What the two ways into cuBLAS share. */
+#ifndef BACKEND_CUDA_GEMM_H
+#define BACKEND_CUDA_GEMM_H
+
+#include "cuda_backend.h"
+#include "culprit/gemm_case.h"
+
+/* A type as cuBLAS names it. The first field also serves for outputs. */
+typedef struct {
+    cudaDataType storage, scale;
+    cublasComputeType_t compute;
+    const void *one, *zero; /* alpha and beta, in the scale's type */
+} cublas_type;
+const cublas_type *cublas_type_of(culprit_dtype type);
+
+static inline cublasOperation_t cublas_operation(bool transpose) {
+    return transpose ? CUBLAS_OP_T : CUBLAS_OP_N;
+}
+
+/* cuBLASLt's descriptors and algorithms for one shape. */
+typedef struct lt_plan lt_plan;
+/* `*plan` is to be released whatever this returns. */
+MUST_CHECK bool lt_prepare(culprit_device *device, const gemm_shape *shape, lt_plan **plan);
+MUST_CHECK bool lt_run(culprit_device *device, lt_plan *plan, const void *a, const void *b,
+                       void *c);
+MUST_CHECK bool lt_release(culprit_device *device, lt_plan *plan);
+/* A hash of the algorithm and its workspace, for aligned pointers. */
+uint64_t lt_identity(const lt_plan *plan);
+
+#endif

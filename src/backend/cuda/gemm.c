@@ -1,0 +1,175 @@
+/* The GEMM table, and cuBLAS's older calls. */
+#include "cuda_gemm.h"
+
+#include <dlfcn.h>
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+struct gemm_plan {
+    gemm_shape shape;
+    gemm_shape call; /* the same, or one matrix of a batch that has to be looped over */
+    lt_plan *lt;
+};
+
+const cublas_type *cublas_type_of(culprit_dtype type) {
+    static const double doubles[] = {1, 0};
+    static const float floats[] = {1, 0};
+    static const int32_t integers[] = {1, 0};
+    static const cublas_type types[] = {
+        [DTYPE_FP64] = {CUDA_R_64F, CUDA_R_64F, CUBLAS_COMPUTE_64F, doubles, doubles + 1},
+        [DTYPE_FP32] = {CUDA_R_32F, CUDA_R_32F, CUBLAS_COMPUTE_32F, floats, floats + 1},
+        [DTYPE_TF32] = {CUDA_R_32F, CUDA_R_32F, CUBLAS_COMPUTE_32F_FAST_TF32, floats, floats + 1},
+        [DTYPE_BF16] = {CUDA_R_16BF, CUDA_R_32F, CUBLAS_COMPUTE_32F, floats, floats + 1},
+        [DTYPE_FP16] = {CUDA_R_16F, CUDA_R_32F, CUBLAS_COMPUTE_32F, floats, floats + 1},
+        [DTYPE_FP8] = {CUDA_R_8F_E4M3, CUDA_R_32F, CUBLAS_COMPUTE_32F, floats, floats + 1},
+        [DTYPE_INT8] = {CUDA_R_8I, CUDA_R_32I, CUBLAS_COMPUTE_32I, integers, integers + 1},
+        [DTYPE_INT32] = {.storage = CUDA_R_32I},
+    };
+    return &types[type];
+}
+
+static bool release(culprit_device *device, gemm_plan *plan) {
+    bool released = !plan || lt_release(device, plan->lt);
+    free(plan);
+    return released;
+}
+
+static bool prepare(culprit_device *device, const gemm_shape *shape, gemm_plan **made) {
+    culprit_error error;
+    *made = NULL;
+    if (!gemm_shape_is_legal(shape, &error))
+        return DEVICE_FAIL(device, CAUSE_BAD_ARGUMENTS, 0, "%s", error.text);
+    if (shape->api == GEMM_API_CLASSIC && dtype_size(shape->input) < 4)
+        return DEVICE_FAIL(device, CAUSE_BAD_ARGUMENTS, 0, "cuBLAS has no classic GEMM of %s",
+                           dtype_names[shape->input]);
+    gemm_plan *plan = allocate(1, sizeof *plan);
+    plan->shape = plan->call = *shape;
+    /* cublasGemmEx takes no batch, and some releases refuse one of int8. */
+    if (shape->api == GEMM_API_EX || shape->input == DTYPE_INT8)
+        plan->call.batch = 1;
+    if (shape->api == GEMM_API_LT && !lt_prepare(device, &plan->call, &plan->lt)) {
+        (void)release(device, plan);
+        return false;
+    }
+    *made = plan;
+    return true;
+}
+
+static bool run_classic(culprit_device *device, const gemm_shape *s, const void *a, const void *b,
+                        void *c) {
+    cublasHandle_t blas = cuda_of(device)->blas;
+    cublasOperation_t op_a = cublas_operation(s->transpose_a);
+    cublasOperation_t op_b = cublas_operation(s->transpose_b);
+    const void *one = cublas_type_of(s->input)->one, *zero = cublas_type_of(s->input)->zero;
+    if (s->input == DTYPE_FP64 && s->batch == 1)
+        return CUBLAS_OK(device, cublasDgemm(blas, op_a, op_b, s->m, s->n, s->k, one, a, s->lda, b,
+                                             s->ldb, zero, c, s->ldc));
+    if (s->input == DTYPE_FP64)
+        return CUBLAS_OK(device,
+                         cublasDgemmStridedBatched(blas, op_a, op_b, s->m, s->n, s->k, one, a,
+                                                   s->lda, s->stride_a, b, s->ldb, s->stride_b,
+                                                   zero, c, s->ldc, s->stride_c, s->batch));
+    if (s->batch == 1)
+        return CUBLAS_OK(device, cublasSgemm(blas, op_a, op_b, s->m, s->n, s->k, one, a, s->lda, b,
+                                             s->ldb, zero, c, s->ldc));
+    return CUBLAS_OK(device, cublasSgemmStridedBatched(blas, op_a, op_b, s->m, s->n, s->k, one, a,
+                                                       s->lda, s->stride_a, b, s->ldb, s->stride_b,
+                                                       zero, c, s->ldc, s->stride_c, s->batch));
+}
+
+static bool run_ex(culprit_device *device, const gemm_shape *s, const void *a, const void *b,
+                   void *c) {
+    cublasHandle_t blas = cuda_of(device)->blas;
+    cublasOperation_t op_a = cublas_operation(s->transpose_a);
+    cublasOperation_t op_b = cublas_operation(s->transpose_b);
+    const cublas_type *in = cublas_type_of(s->input);
+    cudaDataType out = cublas_type_of(s->output)->storage;
+    if (s->api == GEMM_API_EX)
+        return CUBLAS_OK(device, cublasGemmEx(blas, op_a, op_b, s->m, s->n, s->k, in->one, a,
+                                              in->storage, s->lda, b, in->storage, s->ldb, in->zero,
+                                              c, out, s->ldc, in->compute, CUBLAS_GEMM_DEFAULT));
+    return CUBLAS_OK(device, cublasGemmStridedBatchedEx(blas, op_a, op_b, s->m, s->n, s->k, in->one,
+                                                        a, in->storage, s->lda, s->stride_a, b,
+                                                        in->storage, s->ldb, s->stride_b, in->zero,
+                                                        c, out, s->ldc, s->stride_c, s->batch,
+                                                        in->compute, CUBLAS_GEMM_DEFAULT));
+}
+
+static bool run_call(culprit_device *device, const gemm_plan *plan, const void *a, const void *b,
+                     void *c) {
+    const gemm_shape *call = &plan->call;
+    if (plan->lt)
+        return lt_run(device, plan->lt, a, b, c);
+    /* The mode belongs to the handle, which all plans share. */
+    cublasMath_t mode =
+        call->input == DTYPE_TF32 ? CUBLAS_TF32_TENSOR_OP_MATH : CUBLAS_DEFAULT_MATH;
+    return CUBLAS_OK(device, cublasSetMathMode(cuda_of(device)->blas, mode)) &&
+           (call->api == GEMM_API_CLASSIC ? run_classic : run_ex)(device, call, a, b, c);
+}
+
+static bool run(culprit_device *device, const gemm_plan *plan, const void *a, const void *b,
+                void *c) {
+    const gemm_shape *s = &plan->shape;
+    size_t in = dtype_size(s->input), out = dtype_size(s->output);
+    for (int64_t i = 0; i < s->batch; i += plan->call.batch)
+        if (!run_call(device, plan, (const char *)a + i * s->stride_a * in,
+                      (const char *)b + i * s->stride_b * in, (char *)c + i * s->stride_c * out))
+            return false;
+    return true;
+}
+
+static const gemm_shape *shape_of(const gemm_plan *plan) {
+    return &plan->shape;
+}
+
+/* The size of the file that holds a function. libcublas reports the version of the libcublasLt
+ * beside it rather than its own, and paths differ between nodes. */
+static uint64_t library_build(void *function) {
+    Dl_info library;
+    struct stat file;
+    return dladdr(function, &library) && stat(library.dli_fname, &file) == 0 ? file.st_size : 0;
+}
+
+/* Of the variables that can change which units do the arithmetic, or in what order. */
+static uint64_t arithmetic_environment(void) {
+    static const char *const prefixes[] = {"NVIDIA_TF32_",       "CUBLAS_EMULAT",
+                                           "CUBLAS_FIXEDPOINT_", "CUBLAS_WORKSPACE_",
+                                           "CUBLASLT_DISABLE_",  "CUDA_MPS_ACTIVE_"};
+    uint64_t sum = 0;
+    for (char **variable = environ; *variable; variable++)
+        for (size_t i = 0; i < COUNT_OF(prefixes); i++)
+            if (strncmp(*variable, prefixes[i], strlen(prefixes[i])) == 0)
+                sum += hash_bytes(0, *variable, strlen(*variable));
+    return sum;
+}
+
+static void fingerprint(culprit_device *device, const gemm_plan *plan, char *text, size_t size) {
+    uint64_t builds[] = {library_build((void *)cublasSetMathMode),
+                         library_build((void *)cublasLtGetVersion)};
+    uint64_t algorithm = lt_identity(plan->lt) + plan->shape.api;
+    field_format(
+        text, size,
+        "cuBLAS %zu build=%08" PRIx32 " algorithm=%08" PRIx32 " env=%08" PRIx32 ", %d SMs, %s",
+        cublasLtGetVersion(), (uint32_t)hash_bytes(0, builds, sizeof builds), (uint32_t)algorithm,
+        (uint32_t)arithmetic_environment(), device->info.sm_count, device->info.model);
+}
+
+/* Only 0 is documented for the override, but 1 is known to turn FP32 products into TF32 ones. */
+static culprit_dtype precision(const gemm_plan *plan) {
+    const char *override = getenv("NVIDIA_TF32_OVERRIDE");
+    bool lowered =
+        plan->shape.input == DTYPE_FP32 && override && *override && strcmp(override, "0") != 0;
+    return lowered ? DTYPE_TF32 : plan->shape.input;
+}
+
+const struct gemm_ops cuda_gemm_ops = {
+    .prepare = prepare,
+    .run = run,
+    .release = release,
+    .shape = shape_of,
+    .fingerprint = fingerprint,
+    .precision = precision,
+};

@@ -1,0 +1,184 @@
+/* GEMM through cuBLASLt, with the first algorithm of its heuristic: never one chosen by timing,
+ * which like devices would not agree on. */
+#include "cuda_gemm.h"
+
+#include <stdlib.h>
+
+/* What NVIDIA recommends from Hopper on. Only what the algorithm needs of it is allocated. */
+static const uint64_t MOST_WORKSPACE = (uint64_t)32 << 20;
+
+enum {
+    FULL_ALIGNMENT_LOG2 = 4 /* no kernel needs more than 16 bytes */
+};
+
+typedef struct {
+    bool chosen;
+    cublasLtMatmulAlgo_t algorithm;
+    void *workspace;
+    size_t workspace_bytes;
+} lt_choice;
+
+struct lt_plan {
+    gemm_shape shape;
+    cublasLtMatmulDesc_t operation;
+    cublasLtMatrixLayout_t layouts[3];
+    /* The heuristic never sees pointers, and its algorithm fails on ones less aligned than it was
+     * told. So there is a choice for each alignment. */
+    lt_choice choices[FULL_ALIGNMENT_LOG2 + 1];
+    uintptr_t stride_bits; /* the batch's strides in bytes, or-ed */
+    uint64_t identity;
+};
+
+static bool describe_operation(culprit_device *device, lt_plan *plan) {
+    const cublas_type *type = cublas_type_of(plan->shape.input);
+    int32_t a = cublas_operation(plan->shape.transpose_a);
+    int32_t b = cublas_operation(plan->shape.transpose_b);
+    return CUBLAS_OK(device,
+                     cublasLtMatmulDescCreate(&plan->operation, type->compute, type->scale)) &&
+           CUBLAS_OK(device, cublasLtMatmulDescSetAttribute(
+                                 plan->operation, CUBLASLT_MATMUL_DESC_TRANSA, &a, sizeof a)) &&
+           CUBLAS_OK(device, cublasLtMatmulDescSetAttribute(
+                                 plan->operation, CUBLASLT_MATMUL_DESC_TRANSB, &b, sizeof b));
+}
+
+static bool describe_matrix(culprit_device *device, lt_plan *plan, matrix_role role) {
+    culprit_dtype type = role == MATRIX_C ? plan->shape.output : plan->shape.input;
+    matrix_layout layout = gemm_layout(&plan->shape, role);
+    cublasLtMatrixLayout_t *made = &plan->layouts[role];
+    if (!CUBLAS_OK(device, cublasLtMatrixLayoutCreate(made, cublas_type_of(type)->storage,
+                                                      layout.rows, layout.columns, layout.leading)))
+        return false;
+    int32_t batch = (int32_t)plan->shape.batch;
+    if (batch == 1)
+        return true;
+    plan->stride_bits |= (uintptr_t)layout.stride * dtype_size(type);
+    return CUBLAS_OK(device,
+                     cublasLtMatrixLayoutSetAttribute(*made, CUBLASLT_MATRIX_LAYOUT_BATCH_COUNT,
+                                                      &batch, sizeof batch)) &&
+           CUBLAS_OK(device, cublasLtMatrixLayoutSetAttribute(
+                                 *made, CUBLASLT_MATRIX_LAYOUT_STRIDED_BATCH_OFFSET, &layout.stride,
+                                 sizeof layout.stride));
+}
+
+static bool set_preferences(culprit_device *device, cublasLtMatmulPreference_t preference,
+                            const gemm_shape *shape, uint32_t alignment) {
+    static const cublasLtMatmulPreferenceAttributes_t matrices[] = {
+        CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_B_BYTES,
+        CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_C_BYTES, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_D_BYTES};
+    for (size_t i = 0; i < COUNT_OF(matrices); i++) {
+        uint32_t element = (uint32_t)dtype_size(i < MATRIX_C ? shape->input : shape->output);
+        uint32_t bytes = alignment > element ? alignment : element;
+        if (!CUBLAS_OK(device, cublasLtMatmulPreferenceSetAttribute(preference, matrices[i], &bytes,
+                                                                    sizeof bytes)))
+            return false;
+    }
+    return CUBLAS_OK(device, cublasLtMatmulPreferenceSetAttribute(
+                                 preference, CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES,
+                                 &MOST_WORKSPACE, sizeof MOST_WORKSPACE));
+}
+
+static bool ask_heuristic(culprit_device *device, const lt_plan *plan, uint32_t alignment,
+                          cublasLtMatmulHeuristicResult_t *best) {
+    cublasLtMatmulPreference_t preference = NULL;
+    if (!CUBLAS_OK(device, cublasLtMatmulPreferenceCreate(&preference)))
+        return false;
+    const cublasLtMatrixLayout_t *layouts = plan->layouts;
+    int found = 0;
+    bool asked = set_preferences(device, preference, &plan->shape, alignment) &&
+                 CUBLAS_OK(device, cublasLtMatmulAlgoGetHeuristic(
+                                       cuda_of(device)->blas_lt, plan->operation, layouts[MATRIX_A],
+                                       layouts[MATRIX_B], layouts[MATRIX_C], layouts[MATRIX_C],
+                                       preference, 1, best, &found));
+    return CUBLAS_OK(device, cublasLtMatmulPreferenceDestroy(preference)) && asked &&
+           cublas_succeeded(device, found ? best->state : CUBLAS_STATUS_NOT_SUPPORTED,
+                            "cublasLtMatmulAlgoGetHeuristic");
+}
+
+/* `address_bits` is the three pointers, or-ed. */
+static lt_choice *choose(culprit_device *device, lt_plan *plan, uintptr_t address_bits) {
+    int log2 = __builtin_ctzll(address_bits | plan->stride_bits | 1u << FULL_ALIGNMENT_LOG2);
+    lt_choice *choice = &plan->choices[log2];
+    if (choice->chosen)
+        return choice;
+    cublasLtMatmulHeuristicResult_t best = {0};
+    if (!ask_heuristic(device, plan, 1u << log2, &best) ||
+        (best.workspaceSize > 0 &&
+         !cuda_device_ops.allocate(device, best.workspaceSize, &choice->workspace)))
+        return NULL;
+    choice->algorithm = best.algo;
+    choice->workspace_bytes = best.workspaceSize;
+    choice->chosen = true;
+    return choice;
+}
+
+/* By its attributes: the algorithm's own bytes are opaque, and may hold padding. */
+static bool identify(culprit_device *device, const lt_choice *choice, uint64_t *identity) {
+    static const struct {
+        cublasLtMatmulAlgoConfigAttributes_t name;
+        size_t bytes;
+    } attributes[] = {
+        {CUBLASLT_ALGO_CONFIG_ID, 4},
+        {CUBLASLT_ALGO_CONFIG_TILE_ID, 4},
+        {CUBLASLT_ALGO_CONFIG_SPLITK_NUM, 4},
+        {CUBLASLT_ALGO_CONFIG_REDUCTION_SCHEME, 4},
+        {CUBLASLT_ALGO_CONFIG_CTA_SWIZZLING, 4},
+        {CUBLASLT_ALGO_CONFIG_CUSTOM_OPTION, 4},
+        {CUBLASLT_ALGO_CONFIG_STAGES_ID, 4},
+        {CUBLASLT_ALGO_CONFIG_INNER_SHAPE_ID, 2},
+        {CUBLASLT_ALGO_CONFIG_CLUSTER_SHAPE_ID, 2},
+    };
+    *identity = choice->workspace_bytes;
+    for (size_t i = 0; i < COUNT_OF(attributes); i++) {
+        uint32_t value = 0;
+        size_t written = 0;
+        if (!CUBLAS_OK(device,
+                       cublasLtMatmulAlgoConfigGetAttribute(&choice->algorithm, attributes[i].name,
+                                                            &value, attributes[i].bytes, &written)))
+            return false;
+        *identity = hash_bytes(*identity, &value, sizeof value);
+    }
+    return true;
+}
+
+bool lt_prepare(culprit_device *device, const gemm_shape *shape, lt_plan **made) {
+    lt_plan *plan = *made = allocate(1, sizeof *plan);
+    plan->shape = *shape;
+    if (!describe_operation(device, plan))
+        return false;
+    for (matrix_role role = MATRIX_A; role <= MATRIX_C; role++)
+        if (!describe_matrix(device, plan, role))
+            return false;
+    const lt_choice *choice = choose(device, plan, 0);
+    return choice && identify(device, choice, &plan->identity);
+}
+
+bool lt_run(culprit_device *device, lt_plan *plan, const void *a, const void *b, void *c) {
+    const lt_choice *choice = choose(device, plan, (uintptr_t)a | (uintptr_t)b | (uintptr_t)c);
+    const cublas_type *type = cublas_type_of(plan->shape.input);
+    const cublasLtMatrixLayout_t *layouts = plan->layouts;
+    cuda_state *state = cuda_of(device);
+    return choice &&
+           CUBLAS_OK(device,
+                     cublasLtMatmul(state->blas_lt, plan->operation, type->one, a,
+                                    layouts[MATRIX_A], b, layouts[MATRIX_B], type->zero, c,
+                                    layouts[MATRIX_C], c, layouts[MATRIX_C], &choice->algorithm,
+                                    choice->workspace, choice->workspace_bytes, state->stream));
+}
+
+bool lt_release(culprit_device *device, lt_plan *plan) {
+    if (!plan)
+        return true;
+    bool released = true;
+    for (size_t i = 0; i < COUNT_OF(plan->choices); i++)
+        released &= cuda_device_ops.release(device, plan->choices[i].workspace);
+    for (size_t i = 0; i < COUNT_OF(plan->layouts) && plan->layouts[i]; i++)
+        released &= CUBLAS_OK(device, cublasLtMatrixLayoutDestroy(plan->layouts[i]));
+    if (plan->operation)
+        released &= CUBLAS_OK(device, cublasLtMatmulDescDestroy(plan->operation));
+    free(plan);
+    return released;
+}
+
+uint64_t lt_identity(const lt_plan *plan) {
+    return plan ? plan->identity : 0;
+}
