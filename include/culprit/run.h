@@ -129,6 +129,9 @@ static inline culprit_cell *run_cell(const culprit_run *run, size_t rank, size_t
     return &run->cells[rank * run->case_count + case_index];
 }
 
+const char *rank_state_name(culprit_rank_state state);
+const char *retest_kind_name(culprit_retest_kind kind);
+
 /* Folds one repeat into its cell. Counters add up, and the first failure stays, unless it was only
  * shared and the new one is the rank's own. */
 void cell_record(culprit_cell *cell, const culprit_result *result);

@@ -2,11 +2,21 @@
 #ifndef CLI_CLI_H
 #define CLI_CLI_H
 
-#include "culprit/base.h"
+#include "culprit/run.h"
+
+#include <stdio.h>
+
+int cli_report(int argc, char **argv);
 
 /* Prints "culprit: ..." to standard error, and returns EXIT_USAGE. */
 int cli_refuse(const char *format, ...) PRINTF_LIKE(1);
 /* The same for what getopt_long, given an option string that starts with ':', has just rejected. */
 int cli_refuse_option(int option, char **argv);
+
+/* Blames the run, writes its report in that format ("text"), and returns the verdict's exit code.
+ * `file` names the run file in the commands that the report suggests, or is NULL. */
+int cli_report_run(const culprit_run *run, const char *file, const char *format, FILE *out);
+/* Sets every cell's `status` from what the ranks saw: for a run that was merged or cut short. */
+void cli_mark_cells(culprit_run *run);
 
 #endif

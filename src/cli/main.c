@@ -11,6 +11,7 @@ typedef struct {
 } subcommand;
 
 static const subcommand subcommands[] = {
+    {"report", cli_report, "give the verdict of run files, in any format"},
     {NULL, NULL, NULL},
 };
 

@@ -38,6 +38,16 @@ void run_free(culprit_run *run) {
     free(run);
 }
 
+const char *rank_state_name(culprit_rank_state state) {
+    static const char *const names[RANK_STATE_COUNT] = {"active", "retired", "lost"};
+    return names[state];
+}
+
+const char *retest_kind_name(culprit_retest_kind kind) {
+    static const char *const names[RETEST_KIND_COUNT] = {"alone", "together", "sm"};
+    return names[kind];
+}
+
 /* A cell keeps the outcome that says most about its rank. */
 static int weight(culprit_status status, culprit_basis basis) {
     if (status_is_failure(status))

@@ -10,17 +10,20 @@
 typedef struct {
     const culprit_run *run;
     const culprit_diagnosis *diagnosis;
-    const char *file; /* the run file's name, for the commands that a report suggests */
+    const char *file; /* the run file's name, for the commands that a report suggests; or NULL */
 } report_input;
+
+typedef struct report_view report_view;
 
 typedef struct {
     const char *name;
     const char *summary;
-    /* The caller checks the stream for write errors. */
-    bool (*write)(const report_input *input, FILE *out, culprit_error *error);
+    void (*write)(const report_view *view, FILE *out);
 } report_format;
 
-const report_format *report_formats(void); /* ends with a NULL name */
-const report_format *report_find(const char *name);
+const report_format *report_formats(void);          /* ends with a NULL name */
+const report_format *report_find(const char *name); /* in any letter case */
+/* The caller checks the stream for write errors. */
+void report_write(const report_format *format, const report_input *input, FILE *out);
 
 #endif

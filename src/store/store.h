@@ -25,8 +25,13 @@ MUST_CHECK bool store_write_samples(culprit_store *store, size_t rank, culprit_e
 MUST_CHECK bool store_write_new_rows(culprit_store *store, culprit_error *error);
 /* A link's row that has changed since it was written. */
 MUST_CHECK bool store_write_link(culprit_store *store, size_t row, culprit_error *error);
-/* Writes `ended` and `complete`, syncs, and frees the store either way. */
+/* Writes all that the run now holds, with `ended` and `complete`, into a file of the same name
+ * without the unused rows. Syncs, and frees the store either way. */
 MUST_CHECK bool store_close(culprit_store *store, culprit_error *error);
+
+/* Whether a writer has the file open. False where the file system has no locks. */
+bool store_is_live(const char *path);
+bool store_is_hdf5(const char *path);
 
 /* Reads and validates: every index and enum of the run is in range, and every string is ended. */
 MUST_CHECK bool store_read(const char *path, culprit_run **run, culprit_error *error);

@@ -1,0 +1,148 @@
+#include "cli.h"
+
+#include "blame.h"
+#include "report.h"
+#include "store.h"
+
+#include "culprit/draft.h"
+
+#include <errno.h>
+#include <getopt.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+static int print_help(void) {
+    puts("usage: culprit report FILE... [--format FORMAT] [-o FILE]\n\n"
+         "Works out the findings of a run from its file, even if it was killed or is still going.\n"
+         "Several files are merged by device UUID. No GPU is needed.\n\n"
+         "  -f, --format FORMAT");
+    for (const report_format *format = report_formats(); format->name; format++)
+        printf("      %-11s %s\n", format->name, format->summary);
+    puts("  -o, --output FILE   appears whole, and never replaces a run file\n\n"
+         "exit code: 0 pass, 1 fail, 2 bad usage or file, 3 incomplete\n\n"
+         "examples:\n"
+         "  culprit report run.h5\n"
+         "  culprit report monday.h5 tuesday.h5 --format html -o report.html");
+    return EXIT_PASS;
+}
+
+static int refuse_format(const char *name) {
+    text_buffer known = {0};
+    for (const report_format *format = report_formats(); format->name; format++)
+        text_append(&known, "%s%s", known.length ? ", " : "", format->name);
+    int code = cli_refuse("unknown format '%s'; choose from %s", name, known.text);
+    free(known.text);
+    return code;
+}
+
+int cli_report_run(const culprit_run *run, const char *file, const char *format, FILE *out) {
+    const report_format *writer = report_find(format);
+    if (!writer)
+        return refuse_format(format);
+    culprit_diagnosis diagnosis = blame_run(run);
+    report_write(writer, &(report_input){run, &diagnosis, file}, out);
+    int code = verdict_exit(diagnosis.verdict);
+    diagnosis_free(&diagnosis);
+    return code;
+}
+
+void cli_mark_cells(culprit_run *run) {
+    uint8_t *statuses = allocate(run->rank_count, sizeof *statuses);
+    for (size_t c = 0; c < run->case_count; c++) {
+        blame_mark_case(run, c, statuses);
+        for (size_t rank = 0; rank < run->rank_count; rank++)
+            run_cell(run, rank, c)->status = statuses[rank];
+    }
+    free(statuses);
+}
+
+/* A file named twice must not count as two observations. */
+static bool is_repeated(char *const *paths, size_t index) {
+    struct stat file, earlier;
+    for (size_t i = 0; i < index && stat(paths[index], &file) == 0; i++)
+        if (stat(paths[i], &earlier) == 0 && earlier.st_dev == file.st_dev &&
+            earlier.st_ino == file.st_ino)
+            return true;
+    return false;
+}
+
+static bool read_runs(char *const *paths, size_t path_count, culprit_run **run,
+                      culprit_error *error) {
+    culprit_run **runs = allocate(path_count, sizeof(culprit_run *));
+    size_t count = 0;
+    bool ok = true;
+    for (size_t i = 0; ok && i < path_count; i++)
+        ok = is_repeated(paths, i) || store_read(paths[i], &runs[count++], error);
+    if (ok && count == 1) {
+        *run = runs[0];
+        runs[0] = NULL;
+    } else if (ok) {
+        ok = store_merge(runs, count, run, error);
+    }
+    for (size_t i = 0; i < count; i++)
+        run_free(runs[i]);
+    free(runs);
+    if (ok && (count > 1 || !(*run)->complete))
+        cli_mark_cells(*run);
+    return ok;
+}
+
+static int report_to_file(const culprit_run *run, const char *file, const char *format,
+                          const char *path) {
+    struct stat existing;
+    /* A pipe or a device, such as /dev/stdout, cannot be replaced. */
+    bool direct = strcmp(path, "/dev/stdout") == 0 ||
+                  (stat(path, &existing) == 0 && !S_ISREG(existing.st_mode));
+    culprit_error error;
+    file_draft draft = {.fd = -1};
+    int code = EXIT_USAGE;
+    bool ok = direct || draft_open(path, &draft, &error);
+    if (ok) {
+        FILE *out = fopen(direct ? path : draft.hidden, "ae");
+        if (out) {
+            code = cli_report_run(run, file, format, out);
+            ok = fflush(out) == 0 && !ferror(out);
+        }
+        ok = (out && fclose(out) == 0 && ok) ||
+             FAIL(&error, "cannot write %s: %s", path, strerror(errno));
+    }
+    ok = ok && (direct || draft_publish(&draft, true, &error));
+    draft_close(&draft);
+    return ok ? code : cli_refuse("%s", error.text);
+}
+
+int cli_report(int argc, char **argv) {
+    static const struct option options[] = {{"format", required_argument, NULL, 'f'},
+                                            {"output", required_argument, NULL, 'o'},
+                                            {"help", no_argument, NULL, 'h'},
+                                            {0}};
+    const char *format = "text", *output = NULL;
+    for (int option; (option = getopt_long(argc, argv, ":f:o:h", options, NULL)) != -1;) {
+        if (option == 'h')
+            return print_help();
+        if (option == 'f')
+            format = optarg;
+        else if (option == 'o')
+            output = strcmp(optarg, "-") == 0 ? NULL : optarg;
+        else
+            return cli_refuse_option(option, argv);
+    }
+    if (!report_find(format))
+        return refuse_format(format);
+    if (optind == argc)
+        return cli_refuse("report needs a run file; see `culprit report --help`");
+    if (output && store_is_hdf5(output))
+        return cli_refuse("%s is an HDF5 file, which a report never replaces; choose another name",
+                          output);
+    culprit_run *run;
+    culprit_error error;
+    if (!read_runs(argv + optind, (size_t)(argc - optind), &run, &error))
+        return cli_refuse("%s", error.text);
+    const char *file = argc - optind == 1 ? argv[optind] : NULL;
+    int code = output ? report_to_file(run, file, format, output)
+                      : cli_report_run(run, file, format, stdout);
+    run_free(run);
+    return code;
+}

@@ -1,0 +1,31 @@
+/* Text for a terminal, built in memory so that its height is known before it is shown. */
+#ifndef REPORT_REPORT_SCREEN_H
+#define REPORT_REPORT_SCREEN_H
+
+#include "report_view.h"
+
+typedef struct {
+    text_buffer text;
+    size_t width, lines;
+    bool colour;
+    bool abridged; /* something was cut or left out */
+} screen;
+
+/* SGR codes. */
+#define TINT_NONE ""
+#define TINT_STRONG "1"
+#define TINT_GOOD "1;32"
+#define TINT_BAD "1;31"
+#define TINT_DOUBT "1;33"
+
+void screen_put(screen *page, const char *tint, const char *safe_text);
+void screen_end_line(screen *page);
+/* Pads or cuts any text to that many columns. */
+void screen_column(screen *page, const char *tint, const char *text, size_t columns);
+/* Wraps any text into at most `most` lines beside `lead`, and frees it. */
+void screen_paragraph(screen *page, const char *lead, const char *tint, char *text, size_t most);
+
+/* The fault matrix: a line for a case, or for several when there are more than `most_rows`. */
+void screen_matrix(screen *page, const report_view *view, size_t most_rows);
+
+#endif

@@ -1,0 +1,141 @@
+/* The report for a terminal or a job's log: the most detail that fits one screen. */
+#include "report_escape.h"
+#include "report_screen.h"
+#include "report_words.h"
+
+#include <ctype.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+enum {
+    SCREEN_LINES = 50,
+    SCREEN_COLUMNS = 100,
+    FEWEST_COLUMNS = 60,
+};
+
+typedef struct {
+    size_t findings; /* with their actions */
+    size_t titles;   /* further ones, on a line each */
+    size_t reasons;  /* pieces of evidence, and alternatives, for each finding */
+    size_t notes;    /* gaps, and blind spots */
+    size_t lines;    /* for each of those */
+    size_t matrix_rows;
+} detail;
+
+static const detail details[] = {
+    {8, 8, 6, 10, 4, 24}, {6, 6, 4, 6, 3, 16}, {5, 5, 3, 4, 2, 12}, {4, 5, 2, 3, 2, 10},
+    {4, 4, 1, 2, 2, 8},   {3, 4, 1, 2, 1, 6},  {2, 4, 1, 1, 1, 4},  {1, 3, 1, 1, 1, 3},
+};
+
+static void put_items(screen *page, const char *lead, const text_list *items, size_t most,
+                      size_t lines) {
+    char *blank = text_format("%*s", (int)strlen(lead), "");
+    for (size_t i = 0; i < items->count && i < most; i++) {
+        char *item = i + 1 == most && items->count > most
+                         ? text_format("%s (and %zu more)", items->items[i], items->count - most)
+                         : text_copy(items->items[i]);
+        screen_paragraph(page, i ? blank : lead, TINT_NONE, item, lines);
+    }
+    page->abridged |= items->count > most;
+    free(blank);
+}
+
+static void put_verdict(screen *page, const report_view *view) {
+    static const char *const tints[] = {
+        [VERDICT_PASS] = TINT_GOOD, [VERDICT_FAIL] = TINT_BAD, [VERDICT_INCOMPLETE] = TINT_DOUBT};
+    culprit_verdict verdict = view->diagnosis->verdict;
+    screen_paragraph(page, "", TINT_STRONG, words_headline(view), 2);
+    char *reason = words_verdict_reason(view);
+    char *line = text_format("%s: %s", verdict_name(verdict), reason);
+    for (char *letter = line; *letter != ':'; letter++)
+        *letter = (char)toupper(*letter);
+    screen_paragraph(page, "", tints[verdict], line, 2);
+    free(reason);
+    text_list warnings = words_warnings(view);
+    for (size_t i = 0; i < warnings.count; i++)
+        screen_paragraph(page, "", TINT_DOUBT, text_copy(warnings.items[i]), 2);
+    text_list_free(&warnings);
+}
+
+static void put_findings(screen *page, const report_view *view, const detail *level) {
+    size_t count = view->diagnosis->finding_count, shown = level->findings + level->titles;
+    for (size_t i = 0; i < count && i < shown; i++) {
+        const culprit_finding *finding = &view->diagnosis->findings[i];
+        bool whole = i < level->findings;
+        if (i <= level->findings)
+            screen_end_line(page);
+        char number[24];
+        SET_FIELD(number, "%zu. ", i + 1);
+        char *title = words_finding(view, finding);
+        screen_paragraph(page, number, TINT_STRONG,
+                         text_format("%s %s", words_confidence(finding), title), whole ? 2 : 1);
+        free(title);
+        page->abridged |= !whole;
+        if (!whole)
+            continue;
+        screen_paragraph(page, "   Do:  ", TINT_NONE,
+                         text_copy(finding->action ? finding->action : ""), 8);
+        put_items(page, "   Why: ", &finding->evidence, level->reasons, level->lines);
+        put_items(page, "   Or:  ", &finding->alternatives, level->reasons, level->lines);
+    }
+    if (count > shown)
+        screen_paragraph(
+            page, "", TINT_NONE,
+            text_format("and %zu more finding%s", count - shown, plural(count - shown)), 1);
+}
+
+static void put_coverage(screen *page, const report_view *view, const detail *level) {
+    static const char *const leads[STANDING_COUNT] = {"Failed    ", "Absent    ", "Unproven  ",
+                                                      "Passed    "};
+    screen_end_line(page);
+    for (node_standing standing = 0; standing < STANDING_COUNT; standing++)
+        if (view->standings[standing])
+            screen_paragraph(page, leads[standing], TINT_NONE,
+                             words_nodes(view, standing, page->width - 30), 1);
+    screen_paragraph(page, "Run       ", TINT_NONE, words_run(view), 2);
+    screen_paragraph(page, "Exposure  ", TINT_NONE, words_exposure(view), 2);
+    if (view->diagnosis->pairs_possible)
+        screen_paragraph(page, "Links     ", TINT_NONE, words_link_coverage(view), 1);
+    put_items(page, "Missing   ", &view->diagnosis->gaps, level->notes, level->lines);
+    put_items(page, "Blind to  ", &view->diagnosis->blind_spots, level->notes, level->lines);
+}
+
+/* Not wrapped, so that it can be copied. */
+static void put_pointer(screen *page, const report_view *view) {
+    if (!view->file && !page->abridged)
+        return;
+    char *file = escaped(view->file ? view->file : "FILE...", ESCAPE_SHELL);
+    text_append(&page->text, "%s culprit report %s%s --format html -o report.html",
+                page->abridged ? "In full  " : "As a page", file[0] == '-' ? "./" : "", file);
+    screen_end_line(page);
+    free(file);
+}
+
+static screen screen_for(FILE *out) {
+    screen page = {.width = SCREEN_COLUMNS};
+    struct winsize size;
+    if (isatty(fileno(out))) {
+        const char *refused = getenv("NO_COLOR"), *terminal = getenv("TERM");
+        page.colour = !(refused && refused[0]) && !(terminal && strcmp(terminal, "dumb") == 0);
+        if (ioctl(fileno(out), TIOCGWINSZ, &size) == 0 && size.ws_col > 0)
+            page.width = size.ws_col < FEWEST_COLUMNS ? FEWEST_COLUMNS : size.ws_col;
+    }
+    return page;
+}
+
+void report_text(const report_view *view, FILE *out) {
+    screen page = {0};
+    for (size_t i = 0; i < COUNT_OF(details) && (i == 0 || page.lines > SCREEN_LINES); i++) {
+        free(page.text.text);
+        page = screen_for(out);
+        put_verdict(&page, view);
+        put_findings(&page, view, &details[i]);
+        screen_matrix(&page, view, details[i].matrix_rows);
+        put_coverage(&page, view, &details[i]);
+        put_pointer(&page, view);
+    }
+    fputs(page.text.text, out);
+    free(page.text.text);
+}

@@ -1,0 +1,208 @@
+#include "report_view.h"
+
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+const char *standing_name(node_standing standing) {
+    static const char *const names[STANDING_COUNT] = {"failed", "absent", "incomplete", "passed"};
+    return names[standing];
+}
+
+int status_urgency(culprit_status status) {
+    static const int urgency[STATUS_COUNT] = {
+        [STATUS_UNSUPPORTED] = 0, [STATUS_PASS] = 1,  [STATUS_NOT_RUN] = 2, [STATUS_STARTED] = 3,
+        [STATUS_BLOCKED] = 4,     [STATUS_SLOW] = 5,  [STATUS_LOST] = 6,    [STATUS_ERROR] = 7,
+        [STATUS_HANG] = 8,        [STATUS_CRASH] = 9, [STATUS_WRONG] = 10};
+    return urgency[status];
+}
+
+char status_glyph(culprit_status status) {
+    static const char glyphs[STATUS_COUNT + 1] = "_?.WSEHCLb-";
+    return glyphs[status];
+}
+
+bool status_is_clean(culprit_status status) {
+    return status == STATUS_PASS || status == STATUS_UNSUPPORTED;
+}
+
+static void tally_rates(cell_tally *tally, float lowest, float highest) {
+    if (!(lowest > 0) || isinf(highest))
+        return;
+    if (tally->lowest == 0 || lowest < tally->lowest)
+        tally->lowest = lowest;
+    if (highest > tally->highest)
+        tally->highest = highest;
+}
+
+void tally_cell(cell_tally *tally, const culprit_cell *cell) {
+    tally->statuses[cell->status]++;
+    tally->mismatches += cell->mismatches;
+    tally->elements += (double)cell->elements;
+    tally->seconds += cell->seconds;
+    tally_rates(tally, cell->rate, cell->rate);
+}
+
+void tally_add(cell_tally *tally, const cell_tally *more) {
+    for (size_t i = 0; i < STATUS_COUNT; i++)
+        tally->statuses[i] += more->statuses[i];
+    tally->mismatches += more->mismatches;
+    tally->elements += more->elements;
+    tally->seconds += more->seconds;
+    tally_rates(tally, more->lowest, more->highest);
+}
+
+culprit_status tally_worst(const cell_tally *tally) {
+    culprit_status worst = STATUS_NOT_RUN;
+    for (culprit_status status = 0; status < STATUS_COUNT; status++)
+        if (tally->statuses[status] &&
+            (!tally->statuses[worst] || status_urgency(status) > status_urgency(worst)))
+            worst = status;
+    return worst;
+}
+
+static int compare_names(const void *left, const void *right, void *nodes) {
+    const view_node *node = nodes;
+    return strcmp(node[*(const size_t *)left].name, node[*(const size_t *)right].name);
+}
+
+const view_node *view_find_node(const report_view *view, const char *name) {
+    for (size_t low = 0, high = view->node_count; low < high;) {
+        size_t middle = (low + high) / 2;
+        const view_node *node = &view->nodes[view->by_name[middle]];
+        int side = strcmp(name, node->name);
+        if (side == 0)
+            return node;
+        if (side < 0)
+            high = middle;
+        else
+            low = middle + 1;
+    }
+    return NULL;
+}
+
+static void group_by_node(report_view *view) {
+    const culprit_run *run = view->run;
+    for (size_t i = 0; i < view->node_count; i++) {
+        const culprit_node_verdict *node = &view->diagnosis->nodes[i];
+        node_standing standing = node->absent                    ? STANDING_ABSENT
+                                 : node->verdict == VERDICT_FAIL ? STANDING_FAILED
+                                 : node->verdict == VERDICT_PASS ? STANDING_PASSED
+                                                                 : STANDING_INCOMPLETE;
+        view->nodes[i] = (view_node){node->name, standing, node->hardware_blamed, NULL, 0};
+        view->standings[standing]++;
+        view->by_name[i] = i;
+    }
+    qsort_r(view->by_name, view->node_count, sizeof *view->by_name, compare_names, view->nodes);
+    view_node **homes = allocate(run->rank_count, sizeof(view_node *));
+    for (size_t rank = 0; rank < run->rank_count; rank++)
+        if ((homes[rank] = (view_node *)view_find_node(view, run->ranks[rank].node)))
+            homes[rank]->rank_count++;
+    int32_t *next = view->order;
+    for (size_t i = 0; i < view->node_count; i++) {
+        view->nodes[i].ranks = next;
+        next += view->nodes[i].rank_count;
+        view->nodes[i].rank_count = 0;
+    }
+    for (size_t rank = 0; rank < run->rank_count; rank++)
+        *(homes[rank] ? &homes[rank]->ranks[homes[rank]->rank_count++] : next++) = (int32_t)rank;
+    free(homes);
+}
+
+report_view view_new(const report_input *input) {
+    const culprit_run *run = input->run;
+    const culprit_diagnosis *diagnosis = input->diagnosis;
+    report_view view = {.run = run,
+                        .diagnosis = diagnosis,
+                        .file = input->file,
+                        .nodes = allocate(diagnosis->node_count, sizeof *view.nodes),
+                        .node_count = diagnosis->node_count,
+                        .by_name = allocate(diagnosis->node_count, sizeof *view.by_name),
+                        .order = allocate(run->rank_count, sizeof *view.order),
+                        .blamed = allocate(run->rank_count, sizeof *view.blamed),
+                        .by_rank = allocate(run->rank_count, sizeof *view.by_rank),
+                        .by_case = allocate(run->case_count, sizeof *view.by_case)};
+    group_by_node(&view);
+    for (size_t i = 0; i < diagnosis->finding_count; i++)
+        for (size_t k = 0; k < diagnosis->findings[i].rank_count; k++)
+            view.blamed[diagnosis->findings[i].ranks[k]] = true;
+    for (size_t rank = 0; rank < run->rank_count; rank++) {
+        for (size_t c = 0; c < run->case_count; c++) {
+            tally_cell(&view.by_rank[rank], run_cell(run, rank, c));
+            tally_cell(&view.by_case[c], run_cell(run, rank, c));
+        }
+        tally_add(&view.total, &view.by_rank[rank]);
+    }
+    return view;
+}
+
+void view_free(report_view *view) {
+    void *blocks[] = {view->nodes,  view->by_name, view->order,
+                      view->blamed, view->by_rank, view->by_case};
+    for (size_t i = 0; i < COUNT_OF(blocks); i++)
+        free(blocks[i]);
+}
+
+size_t view_peer_group(const report_view *view, const culprit_cell *cell, size_t case_index) {
+    return cell->variant >= 0 ? (size_t)cell->variant
+                              : view->run->variant_extent.count + case_index;
+}
+
+/* Hoare's selection: sorting millions of rates would cost more than the rest of a report. */
+static float upper_median(float *values, long count) {
+    long middle = count / 2;
+    for (long low = 0, high = count - 1; low < high;) {
+        float pivot = values[middle];
+        long i = low, j = high;
+        while (i <= j) {
+            while (values[i] < pivot)
+                i++;
+            while (pivot < values[j])
+                j--;
+            if (i <= j) {
+                float moved = values[i];
+                values[i++] = values[j];
+                values[j--] = moved;
+            }
+        }
+        low = j < middle ? i : low;
+        high = middle < i ? j : high;
+    }
+    return values[middle];
+}
+
+float *view_peer_medians(const report_view *view) {
+    const culprit_run *run = view->run;
+    size_t groups = run->variant_extent.count + run->case_count;
+    struct {
+        float *rates;
+        size_t count;
+    } *peers = allocate(groups, sizeof *peers);
+    for (size_t rank = 0; rank < run->rank_count; rank++)
+        for (size_t c = 0; c < run->case_count; c++) {
+            const culprit_cell *cell = run_cell(run, rank, c);
+            size_t g = view_peer_group(view, cell, c);
+            if (cell->rate > 0) {
+                peers[g].rates = grow(peers[g].rates, peers[g].count, sizeof(float));
+                peers[g].rates[peers[g].count++] = cell->rate;
+            }
+        }
+    float *medians = allocate(groups, sizeof *medians);
+    for (size_t g = 0; g < groups; g++) {
+        medians[g] = peers[g].count ? upper_median(peers[g].rates, (long)peers[g].count) : 0;
+        free(peers[g].rates);
+    }
+    free(peers);
+    return medians;
+}
+
+culprit_sample view_extremes(const report_view *view, size_t rank) {
+    culprit_sample most = {.temperature = NAN, .power = NAN, .sm_clock = NAN};
+    const culprit_sample *slots = &view->run->samples[rank * RUN_SAMPLE_SLOTS];
+    for (size_t i = 0; i < RUN_SAMPLE_SLOTS && slots[i].looks; i++) {
+        most.temperature = fmaxf(most.temperature, slots[i].temperature);
+        most.power = fmaxf(most.power, slots[i].power);
+        most.sm_clock = fminf(most.sm_clock, slots[i].sm_clock);
+    }
+    return most;
+}

@@ -1,0 +1,247 @@
+#include "report_words.h"
+
+#include "culprit/hostlist.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+#include <time.h>
+
+const char *plural(size_t count) {
+    return count == 1 ? "" : "s";
+}
+
+short_words words_figure(double number) {
+    short_words words;
+    SET_FIELD(words.text, fabs(number) >= 999.5 && fabs(number) < 1e7 ? "%.0f" : "%.3g", number);
+    return words;
+}
+
+short_words words_duration(double seconds) {
+    short_words words;
+    bool hours = seconds >= 7200, minutes = seconds >= 120;
+    SET_FIELD(words.text, "%s %s",
+              words_figure(seconds / (hours     ? 3600
+                                      : minutes ? 60
+                                                : 1))
+                  .text,
+              hours     ? "h"
+              : minutes ? "min"
+                        : "s");
+    return words;
+}
+
+char *words_time(double unix_time) {
+    char text[32];
+    struct tm parts;
+    bool known = unix_time > 0 && unix_time < 2e11 &&
+                 gmtime_r(&(time_t){(time_t)unix_time}, &parts) &&
+                 strftime(text, sizeof text, "%Y-%m-%dT%H:%M:%SZ", &parts) > 0;
+    return text_copy(known ? text : "");
+}
+
+char *words_headline(const report_view *view) {
+    text_buffer line = {0};
+    text_append(&line, "%zu node%s%s: %zu passed", view->node_count, plural(view->node_count),
+                view->run->expected_nodes[0] ? " expected" : "", view->standings[STANDING_PASSED]);
+    for (node_standing standing = 0; standing < STANDING_PASSED; standing++)
+        if (view->standings[standing])
+            text_append(&line, ", %zu %s", view->standings[standing], standing_name(standing));
+    return line.text;
+}
+
+char *words_verdict_reason(const report_view *view) {
+    const culprit_diagnosis *diagnosis = view->diagnosis;
+    if (diagnosis->verdict == VERDICT_PASS)
+        return text_copy("all planned work ran, and every result was verified");
+    if (diagnosis->verdict == VERDICT_INCOMPLETE)
+        return text_copy("no fault was found, but planned work is missing");
+    size_t confirmed = 0, count = diagnosis->finding_count;
+    for (size_t i = 0; i < count; i++)
+        confirmed += diagnosis->findings[i].confirmed;
+    if (confirmed == count || confirmed == 0)
+        return text_format("%zu %s finding%s", count, confirmed ? "confirmed" : "suspected",
+                           plural(count));
+    return text_format("%zu findings, %zu of them confirmed", count, confirmed);
+}
+
+text_list words_warnings(const report_view *view) {
+    const culprit_run *run = view->run;
+    text_list warnings = {0};
+    if (run->injected[0])
+        text_list_add(&warnings, "DRILL: this run had planted faults: %.300s", run->injected);
+    if (strcmp(run->backend, "cpu") == 0)
+        text_list_add(&warnings, "No GPU was tested: this run used the CPU back end.");
+    if (run->ended == 0 && !run->complete)
+        text_list_add(&warnings, "This run has no end: it was killed, or is still going.");
+    return warnings;
+}
+
+char *words_run(const report_view *view) {
+    const culprit_run *run = view->run;
+    text_buffer line = {0};
+    text_append(&line, "plan %.80s, %zu case%s on %zu rank%s",
+                run->plan_name[0] ? run->plan_name : "unnamed", run->case_count,
+                plural(run->case_count), run->rank_count, plural(run->rank_count));
+    text_list models = {0};
+    for (size_t rank = 0; rank < run->rank_count && models.count < 3; rank++) {
+        const char *model = run->ranks[rank].device.model;
+        if (model[0] && !text_list_has(&models, model))
+            text_list_add(&models, "%s", model);
+    }
+    for (size_t i = 0; i < models.count; i++)
+        text_append(&line, "%s%s%s", i ? ", " : " (", i < 2 ? models.items[i] : "others",
+                    i + 1 == models.count ? ")" : "");
+    text_list_free(&models);
+    char *began = words_time(run->began);
+    text_append(&line, "%s, seed %" PRIu64 "%s%s", run->shared_gpu ? " sharing GPUs" : "",
+                run->seed, began[0] ? ", " : "", began);
+    free(began);
+    if (run->ended > run->began)
+        text_append(&line, ", %s", words_duration(run->ended - run->began).text);
+    return line.text;
+}
+
+char *words_exposure(const report_view *view) {
+    const culprit_run *run = view->run;
+    double least = INFINITY, most = 0;
+    float temperature = NAN, power = NAN;
+    for (size_t rank = 0; rank < run->rank_count; rank++) {
+        least = fmin(least, view->by_rank[rank].seconds);
+        most = fmax(most, view->by_rank[rank].seconds);
+        culprit_sample extremes = view_extremes(view, rank);
+        temperature = fmaxf(temperature, extremes.temperature);
+        power = fmaxf(power, extremes.power);
+    }
+    if (view->total.elements == 0)
+        return text_copy("none: no result was checked");
+    text_buffer line = {0};
+    text_append(&line, "%s elements checked, %" PRIu64 " wrong; ",
+                words_figure(view->total.elements).text, view->total.mismatches);
+    if (least < 0.9 * most)
+        text_append(&line, "%s to ", words_duration(least).text);
+    text_append(&line, "%s of tests a rank",
+                words_duration(least < 0.9 * most ? most : least).text);
+    if (isfinite(temperature))
+        text_append(&line, "; up to %.0f C", temperature);
+    if (isfinite(power))
+        text_append(&line, "%s %.0f W", isfinite(temperature) ? " and" : "; up to", power);
+    return line.text;
+}
+
+char *words_link_coverage(const report_view *view) {
+    uint64_t tested = view->diagnosis->pairs_tested, possible = view->diagnosis->pairs_possible;
+    if (possible == 0)
+        return text_copy("no pairs of ranks to test");
+    double percent = 100.0 * (double)tested / (double)possible;
+    return text_format("%" PRIu64 " of %" PRIu64 " pair%s of ranks tested (%.3g%%)", tested,
+                       possible, plural(possible), tested < possible ? fmin(percent, 99.9) : 100);
+}
+
+char *words_hosts(const text_list *hosts, size_t most) {
+    char *folded = hostlist_fold(hosts);
+    if (strlen(folded) <= most)
+        return folded;
+    const char *comma = memrchr(folded, ',', most);
+    char *cut = text_format("%.*s... (%zu node%s)", comma ? (int)(comma + 1 - folded) : (int)most,
+                            folded, hosts->count, plural(hosts->count));
+    free(folded);
+    return cut;
+}
+
+char *words_nodes(const report_view *view, node_standing standing, size_t most) {
+    text_list hosts = {0};
+    for (size_t i = 0; i < view->node_count; i++)
+        if (view->nodes[i].standing == standing)
+            text_list_add(&hosts, "%s", view->nodes[i].name);
+    char *folded = words_hosts(&hosts, most);
+    text_list_free(&hosts);
+    return folded;
+}
+
+char *words_factors(const culprit_finding *finding) {
+    text_buffer line = {0};
+    text_append_bytes(&line, "", 0);
+    for (size_t i = 0; i < finding->factor_count; i++) {
+        const culprit_factor *factor = &finding->factors[i];
+        text_append(&line, "%s%.100s%s%.200s", i ? " " : "", factor->key,
+                    factor->text ? "=" : " unset", factor->text ? factor->text : "");
+    }
+    return line.text;
+}
+
+const char *words_confidence(const culprit_finding *finding) {
+    return finding->confirmed ? "confirmed" : "suspected";
+}
+
+static void append_ranks(text_buffer *line, const culprit_finding *finding) {
+    const int32_t *ranks = finding->ranks;
+    text_buffer list = {0};
+    for (size_t i = 0, last; i < finding->rank_count && list.length < 24; i = last + 1) {
+        for (last = i; last + 1 < finding->rank_count && ranks[last + 1] == ranks[last] + 1;)
+            last++;
+        text_append(&list, "%s%d", i ? "," : "", ranks[i]);
+        if (last > i)
+            text_append(&list, "-%d", ranks[last]);
+    }
+    if (list.length < 24)
+        text_append(line, "rank%s %s", plural(finding->rank_count), list.text);
+    else
+        text_append(line, "%zu ranks", finding->rank_count);
+    free(list.text);
+}
+
+char *words_finding(const report_view *view, const culprit_finding *finding) {
+    text_buffer line = {0};
+    text_append(&line, "%s: %s", scope_name(finding->scope), cause_name(finding->cause));
+    char *hosts = words_hosts(&finding->nodes, 60), *factors = words_factors(finding);
+    if (hosts[0])
+        text_append(&line, " on %s", hosts);
+    if (finding->rank_count) {
+        text_append(&line, hosts[0] ? ", " : " on ");
+        append_ranks(&line, finding);
+    }
+    const char *pci = finding->rank_count == 1 ? view->run->ranks[*finding->ranks].device.pci : "";
+    if (pci[0] || finding->part[0])
+        text_append(&line, " (%s%s%s)", pci, pci[0] && finding->part[0] ? ", " : "", finding->part);
+    if (factors[0])
+        text_append(&line, ", with %s", factors);
+    free(hosts);
+    free(factors);
+    return line.text;
+}
+
+char *words_problems(const cell_tally *tally) {
+    text_buffer line = {0};
+    text_append_bytes(&line, "", 0);
+    for (size_t i = 0; i < STATUS_COUNT; i++) {
+        culprit_status status = (STATUS_WRONG + i) % STATUS_COUNT;
+        if (tally->statuses[status] && status != STATUS_PASS)
+            text_append(&line, "%s%zu %s", line.length ? ", " : "", tally->statuses[status],
+                        status_name(status));
+    }
+    return line.text;
+}
+
+char *words_event(const culprit_event *event) {
+    text_buffer line = {0};
+    text_append(&line, "%s at %s", event_kind_name(event->kind), words_duration(event->time).text);
+    if (event->round)
+        text_append(&line, " in retest round %d", event->round);
+    if (event->stage[0] || event->part[0])
+        text_append(&line, " (%s%s%s)", event->stage, event->stage[0] && event->part[0] ? ", " : "",
+                    event->part);
+    if (event->text[0])
+        text_append(&line, ": %s", event->text);
+    if (event->kind == EVENT_MISMATCH)
+        text_append(&line,
+                    "; seed %" PRIu64 ", iteration %" PRIu64 ", position %" PRIu64
+                    ", expected 0x%" PRIx64 ", actual 0x%" PRIx64,
+                    event->seed, event->iteration, event->position, event->expected, event->actual);
+    if (!isnan(event->measured))
+        text_append(&line, "; measured %g", event->measured);
+    if (!isnan(event->limit))
+        text_append(&line, ", limit %g", event->limit);
+    return line.text;
+}

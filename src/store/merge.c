@@ -1,0 +1,391 @@
+/* One run from several, oldest first. */
+#include "store.h"
+#include "store_schema.h"
+
+#include "culprit/hostlist.h"
+
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+/* One of the runs, and where its ranks, cases and variants go. */
+typedef struct {
+    const culprit_run *run;
+    size_t position;
+    int32_t *ranks, *cases, *variants;
+    uint64_t plan; /* equal for runs of the same cases */
+} source;
+
+typedef struct {
+    uint64_t key;
+    size_t source, index;
+} keyed;
+
+static int compare_keyed(const void *left, const void *right) {
+    const keyed *a = left, *b = right;
+    if (a->key != b->key)
+        return a->key < b->key ? -1 : 1;
+    if (a->source != b->source)
+        return a->source < b->source ? -1 : 1;
+    return (a->index > b->index) - (a->index < b->index);
+}
+
+static int compare_sources(const void *left, const void *right) {
+    const source *a = left, *b = right;
+    if (a->run->began != b->run->began)
+        return a->run->began < b->run->began ? -1 : 1;
+    return (a->position > b->position) - (a->position < b->position);
+}
+
+static uint64_t rank_key(const culprit_rank *rank) {
+    const char *name = rank->device.uuid[0] ? rank->device.uuid : rank->node;
+    return hash_bytes(name == rank->node, name, strlen(name));
+}
+
+/* Numbers the runs' ranks, or their cases, in order of first appearance. A key that a run holds
+ * twice (ranks that share a GPU, a case listed twice) is joined first to first, second to second.
+ */
+static size_t join(source *sources, size_t count, bool ranks) {
+    keyed *items = NULL;
+    size_t total = 0;
+    for (size_t s = 0; s < count; s++) {
+        const culprit_run *run = sources[s].run;
+        for (size_t i = 0; i < (ranks ? run->rank_count : run->case_count); i++) {
+            items = grow(items, total, sizeof *items);
+            uint64_t key = ranks ? rank_key(&run->ranks[i]) : case_identity(&run->cases[i]);
+            items[total] = (keyed){key, s, total};
+            total++;
+        }
+    }
+    if (total == 0)
+        return 0;
+    qsort(items, total, sizeof *items, compare_keyed);
+    size_t *joined = allocate(total, sizeof *joined);
+    for (size_t i = 0, first = 0, occurrence = 0; i < total; i++) {
+        first = items[i].key == items[first].key ? first : i;
+        occurrence = i > first && items[i].source == items[i - 1].source ? occurrence + 1 : 0;
+        joined[items[i].index] = first + occurrence;
+    }
+    int32_t *numbers = allocate(total, sizeof *numbers); /* from 1 */
+    int32_t distinct = 0;
+    for (size_t s = 0, at = 0; s < count; s++)
+        for (size_t i = 0; i < (ranks ? sources[s].run->rank_count : sources[s].run->case_count);
+             i++, at++) {
+            if (!numbers[joined[at]])
+                numbers[joined[at]] = ++distinct;
+            (ranks ? sources[s].ranks : sources[s].cases)[i] = numbers[joined[at]] - 1;
+        }
+    free(numbers);
+    free(joined);
+    free(items);
+    return (size_t)distinct;
+}
+
+static void add_distinct(char **text, const char *more, const char *separator) {
+    char *whole = text_format("%s%s%s", separator, *text, separator);
+    char *piece = text_format("%s%s%s", separator, more, separator);
+    if (more[0] && !strstr(whole, piece)) {
+        char *longer = text_format("%s%s%s", *text, **text ? separator : "", more);
+        free(*text);
+        *text = longer;
+    }
+    free(whole);
+    free(piece);
+}
+
+static void merge_header(culprit_run *into, const culprit_run *run) {
+    SET_FIELD(into->tool_version, "%s", run->tool_version);
+    add_distinct(&into->plan_name, run->plan_name, " + ");
+    add_distinct(&into->plan_text, run->plan_text, "\n---\n");
+    add_distinct(&into->command_line, run->command_line, "\n");
+    add_distinct(&into->expected_nodes, run->expected_nodes, ",");
+    add_distinct(&into->injected, run->injected, "\n");
+    if (run->expected_gpus > into->expected_gpus)
+        into->expected_gpus = run->expected_gpus;
+    into->slow_below = fmax(into->slow_below, run->slow_below);
+    into->shared_gpu |= run->shared_gpu;
+    into->ended = run->ended > 0 ? fmax(into->ended, run->ended) : 0;
+}
+
+static void merge_rank(culprit_rank *into, const culprit_rank *rank, double shift) {
+    culprit_rank before = *into;
+    *into = *rank;
+    /* A rank that failed early in the later run has not read these. */
+    if (!rank->inventory.libraries[0] && before.inventory.libraries[0])
+        into->inventory = before.inventory;
+    if (!into->inventory.serial[0])
+        SET_FIELD(into->inventory.serial, "%s", before.inventory.serial);
+    if (!into->inventory.vbios[0])
+        SET_FIELD(into->inventory.vbios, "%s", before.inventory.vbios);
+    into->state = before.state > rank->state ? before.state : rank->state;
+    into->last_heard += shift;
+}
+
+/* The first failure stays, counters add up, and the lowest rate stays with its variant. */
+static void merge_cell(culprit_cell *into, const culprit_cell *cell) {
+    if (into->seen <= STATUS_STARTED && cell->seen >= into->seen) {
+        *into = *cell;
+        return;
+    }
+    if (cell->seen <= STATUS_STARTED)
+        return;
+    culprit_cell before = *into;
+    cell_record(into, &(culprit_result){.status = cell->seen,
+                                        .cause = cell->cause,
+                                        .basis = cell->basis,
+                                        .error_code = cell->error_code,
+                                        .mismatches = cell->mismatches,
+                                        .elements = cell->elements,
+                                        .digest = cell->digest,
+                                        .seconds = cell->seconds});
+    if (into->seen != before.seen)
+        into->status = cell->status;
+    into->runs = before.runs + cell->runs;
+    into->failures = before.failures + cell->failures;
+    into->in_group |= cell->in_group;
+    if (cell->rate > 0 && (before.rate == 0 || cell->rate < before.rate)) {
+        into->rate = cell->rate;
+        into->variant = cell->variant;
+    }
+    bool comparable = cell->variant == before.variant;
+    if (comparable ? cell->worst_rate > 0 &&
+                         (before.worst_rate == 0 || cell->worst_rate < before.worst_rate)
+                   : into->variant == cell->variant) {
+        into->worst_rate = cell->worst_rate;
+        into->worst_at = cell->worst_at;
+    }
+}
+
+static void merge_matrix(culprit_run *into, const source *from, double shift) {
+    const culprit_run *run = from->run;
+    for (size_t c = 0; c < run->case_count; c++) {
+        case_free(&into->cases[from->cases[c]]);
+        into->cases[from->cases[c]] = case_copy(&run->cases[c]);
+    }
+    for (size_t i = 0; i < run->variant_extent.count; i++) {
+        culprit_variant variant = run->variants[i];
+        variant.case_index = from->cases[variant.case_index];
+        from->variants[i] = (int32_t)run_add_variant(into, &variant);
+        culprit_variant *kept = &into->variants[from->variants[i]];
+        variant.baseline = kept->baseline = fmax(kept->baseline, variant.baseline);
+        if (variant.floor > kept->floor)
+            *kept = variant;
+    }
+    for (size_t rank = 0; rank < run->rank_count; rank++) {
+        size_t joined = (size_t)from->ranks[rank];
+        merge_rank(&into->ranks[joined], &run->ranks[rank], shift);
+        for (size_t c = 0; c < run->case_count; c++) {
+            culprit_cell cell = *run_cell(run, rank, c);
+            cell.variant = cell.variant < 0 ? -1 : from->variants[cell.variant];
+            cell.worst_at += cell.worst_rate > 0 ? (float)shift : 0;
+            merge_cell(run_cell(into, joined, (size_t)from->cases[c]), &cell);
+        }
+        const culprit_sample *slots = &run->samples[rank * RUN_SAMPLE_SLOTS];
+        for (size_t i = 0; i < RUN_SAMPLE_SLOTS && slots[i].looks; i++) {
+            culprit_sample sample = slots[i];
+            sample.time += shift;
+            run_add_sample(into, joined, &sample);
+        }
+    }
+}
+
+/* Retest rounds are counted on from the case's last, so that no two runs share a group. */
+static void merge_evidence(culprit_run *into, const source *from, double shift) {
+    const culprit_run *run = from->run;
+    int32_t *rounds = allocate(into->case_count, sizeof *rounds);
+    for (size_t i = 0; i < into->trial_extent.count; i++)
+        if (into->trials[i].round > rounds[into->trials[i].case_index])
+            rounds[into->trials[i].case_index] = into->trials[i].round;
+    for (size_t i = 0; i < run->trial_extent.count; i++) {
+        culprit_trial trial = run->trials[i];
+        trial.case_index = from->cases[trial.case_index];
+        trial.rank = from->ranks[trial.rank];
+        trial.round += rounds[trial.case_index];
+        run_add_trial(into, &trial);
+    }
+    for (size_t i = 0; i < run->event_extent.count; i++) {
+        culprit_event event = run->events[i];
+        event.rank = event.rank < 0 ? -1 : from->ranks[event.rank];
+        event.case_index = event.case_index < 0 ? -1 : from->cases[event.case_index];
+        event.round += event.round > 0 && event.case_index >= 0 ? rounds[event.case_index] : 0;
+        event.time += shift;
+        run_add_event(into, &event);
+    }
+    for (size_t i = 0; i < run->link_extent.count; i++) {
+        culprit_link link = run->links[i];
+        link.case_index = from->cases[link.case_index];
+        link.from = from->ranks[link.from];
+        link.to = from->ranks[link.to];
+        run_add_link(into, &link);
+    }
+    free(rounds);
+}
+
+static void merge_link(culprit_link *into, const culprit_link *link) {
+    culprit_link before = *into;
+    if (!status_is_failure(before.status) &&
+        (status_is_failure(link->status) || before.status != STATUS_PASS))
+        *into = *link;
+    into->mismatches = before.mismatches + link->mismatches;
+    into->rate = before.rate > 0 && link->rate > 0 ? fminf(before.rate, link->rate)
+                                                   : fmaxf(before.rate, link->rate);
+}
+
+/* Leaves one row for each case, direction and port, as within a run. */
+static void fold_links(culprit_run *run) {
+    size_t count = run->link_extent.count, kept = 0;
+    keyed *rows = allocate(count, sizeof *rows);
+    for (size_t i = 0; i < count; i++) {
+        const culprit_link *link = &run->links[i];
+        int32_t path[] = {link->case_index, link->from, link->to};
+        uint64_t key = hash_bytes(hash_bytes(0, path, sizeof path), link->port, strlen(link->port));
+        rows[i] = (keyed){key, 0, i};
+    }
+    qsort(rows, count, sizeof *rows, compare_keyed);
+    for (size_t i = 1, first = 0; i < count; i++) {
+        if (rows[i].key != rows[first].key) {
+            first = i;
+            continue;
+        }
+        merge_link(&run->links[rows[first].index], &run->links[rows[i].index]);
+        run->links[rows[i].index].case_index = -1;
+    }
+    for (size_t i = 0; i < count; i++)
+        if (run->links[i].case_index >= 0)
+            run->links[kept++] = run->links[i];
+    run->link_extent.count = kept;
+    free(rows);
+}
+
+/* A cell of a case that was in none of the rank's runs is no missing work, but is no pass either.
+ */
+static void mark_unplanned(culprit_run *into, const source *sources, size_t count) {
+    bool *planned = allocate(into->rank_count * into->case_count, sizeof *planned);
+    for (const source *from = sources; from < sources + count; from++)
+        for (size_t rank = 0; rank < from->run->rank_count; rank++)
+            for (size_t c = 0; c < from->run->case_count; c++)
+                planned[(size_t)from->ranks[rank] * into->case_count + (size_t)from->cases[c]] =
+                    true;
+    for (size_t c = 0; c < into->case_count; c++) {
+        size_t left_out = 0;
+        for (size_t rank = 0; rank < into->rank_count; rank++)
+            if (!planned[rank * into->case_count + c]) {
+                culprit_cell *cell = run_cell(into, rank, c);
+                cell->status = cell->seen = STATUS_UNSUPPORTED;
+                left_out++;
+            }
+        culprit_event event = event_new(EVENT_BLIND_SPOT);
+        event.case_index = (int32_t)c;
+        SET_FIELD(event.text, "%s was not in the plans that %zu of the merged ranks ran",
+                  into->cases[c].label, left_out);
+        if (left_out)
+            run_add_event(into, &event);
+    }
+    free(planned);
+}
+
+/* Cells alone cannot show that a run was cut short, since repeats share them. So an unfinished run
+ * needs a later, complete run of the same cases, for each of its ranks that is still active. */
+static bool is_complete(const culprit_run *merged, const source *sources, size_t count) {
+    bool *finished = allocate(merged->rank_count, sizeof *finished);
+    bool complete = false;
+    for (size_t s = 0; s < count; s++)
+        complete |= sources[s].run->complete;
+    for (const source *cut = sources; complete && cut < sources + count; cut++) {
+        if (cut->run->complete)
+            continue;
+        memset(finished, 0, merged->rank_count * sizeof *finished);
+        for (const source *later = cut + 1; later < sources + count; later++)
+            for (size_t rank = 0; rank < later->run->rank_count; rank++)
+                finished[later->ranks[rank]] |= later->run->complete && later->plan == cut->plan;
+        for (size_t rank = 0; rank < cut->run->rank_count; rank++)
+            complete &=
+                finished[cut->ranks[rank]] || merged->ranks[cut->ranks[rank]].state != RANK_ACTIVE;
+    }
+    for (size_t rank = 0; complete && rank < merged->rank_count; rank++)
+        for (size_t c = 0; c < merged->case_count; c++)
+            complete &= merged->ranks[rank].state != RANK_ACTIVE ||
+                        run_cell(merged, rank, c)->seen > STATUS_STARTED;
+    free(finished);
+    return complete;
+}
+
+/* Refuses runs of which one would be judged by what was true only of another. */
+static bool check_alike(const culprit_run *merged, const culprit_run *run, culprit_error *error) {
+    if (strcmp(merged->backend, run->backend) != 0)
+        return FAIL(error, "cannot merge a run on the %s back end with one on %s", merged->backend,
+                    run->backend);
+    for (size_t rank = 0; run->expected_gpus < merged->expected_gpus && rank < run->rank_count;
+         rank++)
+        if (run->ranks[rank].node_devices < merged->expected_gpus)
+            return FAIL(error,
+                        "cannot merge: one run expects %d GPUs a node, and %s was tested with %d "
+                        "in another; report them apart",
+                        merged->expected_gpus, run->ranks[rank].node,
+                        run->ranks[rank].node_devices);
+    return true;
+}
+
+static bool fold_expected_nodes(culprit_run *run, culprit_error *error) {
+    text_list nodes = {0};
+    bool ok = hostlist_expand(run->expected_nodes, &nodes, error);
+    free(run->expected_nodes);
+    run->expected_nodes = hostlist_fold(&nodes);
+    text_list_free(&nodes);
+    return ok;
+}
+
+static bool merge_sources(culprit_run *into, const source *sources, size_t count,
+                          culprit_error *error) {
+    SET_FIELD(into->backend, "%s", sources[0].run->backend);
+    into->seed = sources[0].run->seed;
+    into->began = sources[0].run->began;
+    for (const source *from = sources; from < sources + count; from++) {
+        for (evidence_table table = 0; table < EVIDENCE_COUNT; table++) {
+            culprit_extent *extent = (culprit_extent *)evidence_extent(into, table);
+            extent->capacity += evidence_extent(from->run, table)->count;
+            extent->dropped += evidence_extent(from->run, table)->dropped;
+        }
+        merge_header(into, from->run);
+        merge_matrix(into, from, from->run->began - into->began);
+        merge_evidence(into, from, from->run->began - into->began);
+    }
+    fold_links(into);
+    mark_unplanned(into, sources, count);
+    into->complete = is_complete(into, sources, count);
+    for (size_t s = 0; s < count; s++)
+        if (!check_alike(into, sources[s].run, error))
+            return false;
+    return fold_expected_nodes(into, error);
+}
+
+bool store_merge(culprit_run *const *runs, size_t count, culprit_run **merged,
+                 culprit_error *error) {
+    *merged = NULL;
+    if (count == 0)
+        return FAIL(error, "there are no runs to merge");
+    source *sources = allocate(count, sizeof *sources);
+    for (size_t s = 0; s < count; s++) {
+        sources[s] = (source){.run = runs[s],
+                              .position = s,
+                              .ranks = allocate(runs[s]->rank_count, sizeof(int32_t)),
+                              .cases = allocate(runs[s]->case_count, sizeof(int32_t)),
+                              .variants = allocate(runs[s]->variant_extent.count, sizeof(int32_t))};
+        for (size_t c = 0; c < runs[s]->case_count; c++)
+            sources[s].plan += case_identity(&runs[s]->cases[c]);
+    }
+    qsort(sources, count, sizeof *sources, compare_sources);
+    size_t ranks = join(sources, count, true), cases = join(sources, count, false);
+    culprit_run *run = schema_check_size(ranks, cases, error) ? run_new(ranks, cases) : NULL;
+    if (run && merge_sources(run, sources, count, error))
+        *merged = run;
+    else
+        run_free(run);
+    for (size_t s = 0; s < count; s++) {
+        free(sources[s].ranks);
+        free(sources[s].cases);
+        free(sources[s].variants);
+    }
+    free(sources);
+    return *merged != NULL;
+}
