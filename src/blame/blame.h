@@ -1,7 +1,8 @@
 /* From a run to its findings, and to the retests that would sharpen them. Pure functions.
  *
  * After each repeat of a case, the coordinator runs `blame_next_retests` until it asks for none,
- * applies `blame_mark_case`, and keeps `blame_exclusions` out of later joint parts. */
+ * applies `blame_mark_case`, and keeps `blame_exclusions` out of later joint parts that have the
+ * same `case_environment`: under another one, the same ranks are the control. */
 #ifndef BLAME_BLAME_H
 #define BLAME_BLAME_H
 
@@ -18,7 +19,8 @@ typedef struct {
 } blame_retest;
 
 /* Retests that run at the same time: no rank is in two, and all ranks are active. Each member's
- * result comes back as a trial whose `group` is the retest's index here. */
+ * result comes back as a trial whose `group` is the retest's index here, and whose `rate` is that
+ * of its worst window. A retest uses the seed of the repeat before it, so digests compare. */
 typedef struct {
     int32_t round;
     blame_retest *retests;
