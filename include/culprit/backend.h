@@ -10,6 +10,7 @@ typedef struct {
     const char *name;                  /* "cuda" or "cpu" */
     const struct device_ops *device;   /* culprit/backend/device.h */
     const struct comm_ops *comm;       /* culprit/backend/comm.h */
+    const struct traffic_ops *traffic; /* culprit/backend/traffic.h */
     const struct gemm_ops *gemm;       /* culprit/backend/gemm.h */
     const struct operand_ops *operand; /* culprit/backend/operand.h */
     const struct tensor_ops *tensor;   /* culprit/backend/tensor.h */

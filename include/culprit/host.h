@@ -4,6 +4,8 @@
 
 #include "culprit/result.h"
 
+#include <stdalign.h>
+
 /* The ranks that run a joint part. Peers are addressed by their index in `ranks`. */
 typedef struct {
     int size; /* 1 in a part that runs alone */
@@ -36,8 +38,8 @@ struct culprit_host {
 
 /* Memory that the supervisor keeps for its rank, so that it outlives a worker. Starts zeroed. */
 typedef struct {
-    _Alignas(16) unsigned char health[16384]; /* counters from before the load */
-    _Alignas(16) unsigned char inject[1024];  /* which faults have fired */
+    alignas(16) unsigned char health[16384]; /* counters from before the load */
+    alignas(16) unsigned char inject[1024];  /* which faults have fired */
 } culprit_keepsake;
 
 #endif

@@ -37,6 +37,10 @@ typedef struct {
     int peer; /* a member's index */
 } comm_call;
 
+enum {
+    COMM_MOST_TIMED = 32 /* calls in one `run_timed` */
+};
+
 struct comm_ops {
     /* Every member calls it. A communicator of the same workers is kept and used again. */
     bool (*connect)(culprit_device *device);

@@ -9,6 +9,7 @@
 
 extern const struct device_ops cpu_device_ops;
 extern const struct comm_ops cpu_comm_ops;
+extern const struct traffic_ops cpu_traffic_ops;
 
 extern const struct gemm_ops cpu_gemm_ops;
 extern const struct operand_ops cpu_operand_ops;

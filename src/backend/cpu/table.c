@@ -7,6 +7,7 @@ const culprit_backend *linked_backend(void) {
         .gemm = &cpu_gemm_ops,
         .operand = &cpu_operand_ops,
         .comm = &cpu_comm_ops,
+        .traffic = &cpu_traffic_ops,
     };
     return &backend;
 }

@@ -41,6 +41,7 @@ MUST_CHECK bool cuda_wait(culprit_device *device);
 
 extern const struct device_ops cuda_device_ops;
 extern const struct comm_ops cuda_comm_ops;
+extern const struct traffic_ops cuda_traffic_ops;
 
 extern const struct gemm_ops cuda_gemm_ops;
 extern const struct operand_ops cuda_operand_ops;

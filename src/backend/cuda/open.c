@@ -1,3 +1,4 @@
+#include "cuda_comm.h"
 #include "cuda_open.h"
 #include "launcher.h"
 
@@ -120,7 +121,7 @@ bool cuda_close(culprit_device *device) {
     cuda_state *state = cuda_of(device);
     if (!state)
         return true;
-    bool closed = true;
+    bool closed = cuda_comm_close(device);
     if (state->blas_lt)
         closed &= CUBLAS_OK(device, cublasLtDestroy(state->blas_lt));
     if (state->blas)

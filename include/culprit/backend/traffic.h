@@ -1,0 +1,32 @@
+/* Data for collectives, made and checked on the device. Member m sends f(m) - f(m + 1), for a
+ * random f, so the sum over any number of members is known at the cost of two terms. */
+#ifndef CULPRIT_BACKEND_TRAFFIC_H
+#define CULPRIT_BACKEND_TRAFFIC_H
+
+#include "culprit/backend/comm.h"
+
+/* Element i is the sum of what `members` members, from `first + i / segment` on, send at position
+ * `offset + i % segment`. */
+typedef struct {
+    comm_type type; /* not COMM_BYTE */
+    uint64_t seed;
+    uint32_t group_size; /* floats get few enough bits that a sum in any order is exact */
+    uint32_t first, members;
+    uint64_t offset, segment;
+    uint64_t count;
+} traffic_pattern;
+
+typedef struct {
+    uint64_t checked, wrong;
+    uint64_t position, expected, actual; /* of one wrong element */
+} traffic_tally;
+
+/* Every pointer is device memory, and every call is only queued. */
+struct traffic_ops {
+    bool (*fill)(culprit_device *device, const traffic_pattern *pattern, void *to);
+    /* Adds to `tally`, which the caller has zeroed. */
+    bool (*verify)(culprit_device *device, const traffic_pattern *pattern, const void *data,
+                   traffic_tally *tally);
+};
+
+#endif
