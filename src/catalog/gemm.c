@@ -46,7 +46,8 @@ static const catalog_key keys[] = {
 };
 
 /* Stands for any GPU where none is known yet. */
-static const culprit_device_info typical_gpu = {.capability = 90, .sm_count = 132};
+static const culprit_device_info typical_gpu = {
+    .capability = 90, .sm_count = 132, .memory = 80000000000};
 
 static bool has(const culprit_case *spec, const char *key) {
     return case_find(spec, key, false) != NULL;

@@ -34,7 +34,7 @@ static void automatic_sizes(const culprit_case *spec, const culprit_device_info 
     *depth = 512;
     if (device->capability == 0)
         return;
-    *edge = device->sm_count >= 64 ? 8192 : device->sm_count >= 12 ? 4096 : 256;
+    *edge = device->memory < (uint64_t)2 << 30 ? 128 : device->sm_count >= 64 ? 8192 : 4096;
     if (input == DTYPE_FP64 && !has_fast_fp64(device))
         *edge /= 4;
     bool tensor_cores = input != DTYPE_FP64 && input != DTYPE_FP32;

@@ -1,0 +1,71 @@
+/* The gemm check: proofs and load on each device alone, then the ballots through NCCL. */
+#include "culprit/backend/comm.h"
+#include "gemm_session.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+/* The shape is in it because automatic sizes can differ between like devices. */
+static void set_fingerprint(const gemm_session *session) {
+    const gemm_shape *shape = &session->own.shape;
+    culprit_result *result = &session->job->result;
+    char arithmetic[sizeof result->fingerprint];
+    session->device->ops->gemm->fingerprint(session->device, session->own.plan, arithmetic,
+                                            sizeof arithmetic);
+    SET_FIELD(result->fingerprint, "%s %" PRId64 "x%" PRId64 "x%" PRId64 " %s",
+              dtype_names[shape->input], shape->m, shape->n, shape->k, arithmetic);
+}
+
+static bool run_alone(culprit_job *job) {
+    gemm_session session;
+    bool passed = gemm_open(&session, job) && gemm_prove_verifier(&session) &&
+                  gemm_prove_all(&session) && gemm_run_load(&session);
+    /* A rank that is known to be wrong has no vote, so two of them cannot outvote a third. */
+    if (passed)
+        set_fingerprint(&session);
+    return gemm_close(&session) && (passed || session.judged);
+}
+
+static bool gather_ballots(culprit_job *job, culprit_ballot *ballots, size_t count) {
+    culprit_device *device = job->device;
+    const struct device_ops *ops = device->ops->device;
+    size_t bytes = count * sizeof *ballots;
+    comm_call call = {.operation = COMM_ALL_GATHER, .type = COMM_BYTE, .count = sizeof *ballots};
+    void *own = NULL;
+    bool gathered = ops->allocate(device, sizeof *ballots, &own) &&
+                    ops->allocate(device, bytes, &call.receive) &&
+                    ops->upload(device, own, &job->ballot, sizeof *ballots) &&
+                    ops->fill(device, call.receive, 0xff, bytes);
+    call.send = own;
+    gathered = gathered && device->ops->comm->connect(device) &&
+               device->ops->comm->run(device, &call) &&
+               ops->download(device, ballots, call.receive, bytes);
+    gathered &= ops->release(device, own);
+    return ops->release(device, call.receive) && gathered;
+}
+
+/* The votes are counted from MPI's copy of the ballots, which a bad fabric cannot have changed. */
+static bool run_together(culprit_job *job) {
+    job_stage(job, "vote");
+    size_t count = (size_t)job->host->group.size;
+    culprit_ballot *ballots = allocate(count, sizeof *ballots);
+    bool gathered = gather_ballots(job, ballots, count);
+    job_mismatch mismatch = {.count = 1,
+                             .expected = job->ballots_hash,
+                             .actual = hash_bytes(0, ballots, count * sizeof *ballots)};
+    free(ballots);
+    if (!gathered)
+        return false;
+    job->result.elements += count;
+    if (mismatch.actual != mismatch.expected)
+        job_wrong(job, BASIS_SHARED, &mismatch,
+                  "the all-gather of %zu ranks' digests delivered other bits than were sent",
+                  count);
+    return true;
+}
+
+const culprit_check check_gemm = {
+    .name = "gemm",
+    .alone = run_alone,
+    .together = run_together,
+};

@@ -1,0 +1,27 @@
+/* Keeps the device's queue full of timed work, without waiting for each product. */
+#ifndef CHECKS_GEMM_PACE_H
+#define CHECKS_GEMM_PACE_H
+
+#include "checks.h"
+
+/* Work goes out in bursts: while the host waits for one, the next is already queued. */
+typedef struct {
+    culprit_job *job;
+    double work;         /* of one iteration, in TFLOP */
+    double period, duty; /* of the pulse; 0 for a steady load */
+    rate_meter meter;
+    uint64_t queued[2]; /* iterations in each burst that is still out */
+    int next;           /* which of the two is filled next */
+    double each;        /* seconds that an iteration last took; 0 before the first */
+    double busy_until;  /* when the queue should be empty, on the run's clock */
+} gemm_pace;
+
+/* Waits until the load may be on, and gives the iterations that fit in the next burst: at least
+ * one, or none once `deadline` on the run's clock has passed. */
+MUST_CHECK bool pace_await(gemm_pace *pace, double deadline, uint64_t *count);
+MUST_CHECK bool pace_begin(gemm_pace *pace, uint64_t count);
+MUST_CHECK bool pace_end(gemm_pace *pace);
+/* Waits for the bursts that are out, and measures them. */
+MUST_CHECK bool pace_drain(gemm_pace *pace);
+
+#endif

@@ -1,0 +1,86 @@
+/* One gemm case on one device: its plans, its buffers, and the verifier that every product goes
+ * through. A step returns false when the case cannot go on, because the device failed, the job was
+ * cancelled, or the result is no longer a pass. */
+#ifndef CHECKS_GEMM_SESSION_H
+#define CHECKS_GEMM_SESSION_H
+
+#include "checks.h"
+#include "culprit/backend/operand.h"
+#include "culprit/gemm_case.h"
+
+enum {
+    /* The load reads A from two addresses in turn. Their products differ, so what a GEMM left
+     * unwritten is wrong, and the output needs no poisoning between iterations. */
+    GEMM_VIEWS = 2,
+    GEMM_VIEW_BYTES = 256,
+    GEMM_SAMPLE_EDGE = 8,
+};
+
+typedef struct {
+    verify_ledger ledger;
+    uint64_t digests[GEMM_VIEWS];
+    uint64_t samples[GEMM_SAMPLE_EDGE * GEMM_SAMPLE_EDGE];
+    int64_t sums[2][KNOWN_CLASSES * KNOWN_CLASSES];
+} gemm_scratch;
+
+typedef struct {
+    gemm_shape shape;
+    gemm_plan *plan;
+    size_t bytes;       /* of its C, gaps included, in whole VERIFY_UNITs */
+    known_recipe known; /* made on first use */
+} gemm_product;
+
+typedef struct {
+    culprit_job *job;
+    culprit_device *device;
+    gemm_product own;  /* the case's */
+    gemm_product wide; /* with an unrounded output; no plan where the case's is one */
+
+    /* Device memory. */
+    void *a, *b, *output, *references[GEMM_VIEWS];
+    gemm_scratch *scratch;
+
+    uint64_t calls;                         /* GEMMs so far: a mismatch's `iteration` */
+    uint64_t bytes_queued, elements_queued; /* for the verifier, since it was last read */
+    bool judged;                            /* the case has failed, on a device that still works */
+} gemm_session;
+
+/* The session is to be closed whatever this returns. */
+MUST_CHECK bool gemm_open(gemm_session *session, culprit_job *job);
+MUST_CHECK bool gemm_close(gemm_session *session);
+
+/* The parts of a recipe that follow from the product. */
+operand_recipe gemm_recipe(const gemm_session *session, const gemm_product *product,
+                           operand_kind kind, uint64_t seed);
+/* For an operand, or for the expected product, with its gaps poisoned. */
+MUST_CHECK bool gemm_generate(gemm_session *session, const gemm_product *product,
+                              operand_recipe recipe, matrix_role role, void *to);
+MUST_CHECK bool gemm_poison(gemm_session *session, const gemm_product *product, void *c);
+MUST_CHECK bool gemm_multiply(gemm_session *session, const gemm_product *product, int view,
+                              void *c);
+MUST_CHECK bool gemm_digest_reference(gemm_session *session, const gemm_product *product, int view);
+/* Queues the comparison of the latest call's output with a digested reference. */
+MUST_CHECK bool gemm_verify(gemm_session *session, const gemm_product *product, int view);
+/* Waits for the verifier, and takes and clears its ledger. Having read too little is an error. */
+MUST_CHECK bool gemm_read_ledger(gemm_session *session, verify_ledger *ledger);
+/* Fails the case for the ledger's first mismatch, and returns false. */
+bool gemm_report(gemm_session *session, const gemm_product *product, const verify_ledger *ledger,
+                 const char *against);
+
+/* exact.c: products whose every bit is known beforehand. */
+MUST_CHECK bool gemm_prove_verifier(gemm_session *session);
+MUST_CHECK bool gemm_prove_all(gemm_session *session);
+/* One of them in turn, so that a hot device meets them too. */
+MUST_CHECK bool gemm_prove_one(gemm_session *session, uint64_t round);
+
+/* samples.c: compares some elements of a full-entropy reference with the host's FP64 sums. */
+MUST_CHECK bool gemm_check_samples(gemm_session *session, uint64_t seed, int view, uint64_t call);
+
+/* load.c: the timed, full-entropy products. Sets the result's rate and digest. */
+MUST_CHECK bool gemm_run_load(gemm_session *session);
+
+static inline uint64_t gemm_seed(const gemm_session *session, operand_kind kind, uint64_t round) {
+    return hash_bytes(hash_bytes(session->job->seed, &kind, sizeof kind), &round, sizeof round);
+}
+
+#endif

@@ -1,0 +1,160 @@
+/* The main load, in rounds of a few seconds. A round draws new operands, keeps the first product
+ * of each view as its reference, and holds every later product to it. */
+#include "gemm_pace.h"
+#include "gemm_session.h"
+
+#include <math.h>
+
+static const double ROUND_SECONDS = 5;
+/* So that a round of very large products is not mostly proofs. */
+static const double FEWEST_IN_A_ROUND = 50;
+/* An output this small could be the same for both views by chance. */
+static const size_t POISONED_UP_TO = 4096;
+
+/* Fixed before the load starts, and from no measurement, so that like ranks draw the same operands
+ * however many iterations each fits into a round. */
+typedef struct {
+    uint64_t rounds;
+    uint64_t iterations; /* 0 for a load by duration */
+    double duration;
+} load_schedule;
+
+typedef struct {
+    uint64_t seed;
+    uint64_t fewest, most; /* iterations */
+    double deadline;
+    int views;
+    uint64_t first_call; /* made the first view's reference */
+} load_round;
+
+static load_schedule schedule_of(const gemm_session *session) {
+    culprit_job *job = session->job;
+    const culprit_device_info *info = &session->device->info;
+    double iterations = case_number(job->spec, "iterations", 0);
+    double duration = case_number(job->spec, "duration", 0);
+    if (iterations == 0 && duration == 0 && info->capability == 0)
+        job_setting(job, "iterations=%g", iterations = 20);
+    else if (iterations == 0 && duration == 0)
+        job_setting(job, "duration=%gs", duration = 1);
+    double each = gemm_nominal_seconds(&session->own.shape, info);
+    double round_seconds = fmax(ROUND_SECONDS, FEWEST_IN_A_ROUND * each);
+    double rounds = fmax(1, round((duration + iterations * each) / round_seconds));
+    return (load_schedule){(uint64_t)rounds, (uint64_t)iterations, duration};
+}
+
+static bool make_references(gemm_session *session, load_round *round) {
+    const gemm_product *product = &session->own;
+    operand_recipe recipe = gemm_recipe(session, product, OPERANDS_ENTROPY, round->seed);
+    if (!gemm_generate(session, product, recipe, MATRIX_A, session->a) ||
+        !gemm_generate(session, product, recipe, MATRIX_B, session->b) ||
+        !gemm_poison(session, product, session->output))
+        return false;
+    round->first_call = session->calls;
+    for (int view = 0; view < round->views; view++)
+        if (!gemm_poison(session, product, session->references[view]) ||
+            !gemm_multiply(session, product, view, session->references[view]) ||
+            !gemm_digest_reference(session, product, view) ||
+            !gemm_check_samples(session, round->seed, view, round->first_call + view))
+            return false;
+    return true;
+}
+
+static bool iterate(gemm_session *session, gemm_pace *pace, const load_round *round) {
+    const gemm_product *product = &session->own;
+    for (uint64_t done = 0, count; done < round->most; done += count) {
+        if (!pace_await(pace, round->deadline, &count))
+            return false;
+        if (count == 0 && done >= round->fewest)
+            break;
+        count = count == 0 ? 1 : count < round->most - done ? count : round->most - done;
+        if (!pace_begin(pace, count))
+            return false;
+        for (uint64_t i = done; i < done + count; i++) {
+            int view = (int)(i % GEMM_VIEWS);
+            if ((product->bytes <= POISONED_UP_TO &&
+                 !gemm_poison(session, product, session->output)) ||
+                !gemm_multiply(session, product, view, session->output) ||
+                !gemm_verify(session, product, view))
+                return false;
+        }
+        if (!pace_end(pace))
+            return false;
+    }
+    return pace_drain(pace);
+}
+
+/* When the very first comparison fails, the reference may be the wrong one of the two. A third
+ * product says which. */
+static bool report_mismatch(gemm_session *session, const load_round *round, verify_ledger *ledger) {
+    const gemm_product *product = &session->own;
+    uint64_t view = ledger->iteration - round->first_call - round->views, third = 0;
+    if (view >= GEMM_VIEWS || ledger->position == UINT64_MAX)
+        return gemm_report(session, product, ledger, "the first product of these operands");
+    size_t size = dtype_size(product->shape.output);
+    bool repeated =
+        gemm_multiply(session, product, (int)view, session->output) &&
+        session->device->ops->device->download(
+            session->device, &third, (char *)session->output + ledger->position * size, size);
+    bool reference_is_wrong = repeated && third == ledger->actual;
+    if (reference_is_wrong) {
+        ledger->iteration = round->first_call + view;
+        ledger->actual = ledger->expected;
+        ledger->expected = third;
+        ledger->mismatches /= ledger->wrong_products; /* each later product counted them again */
+    }
+    gemm_report(session, product, ledger,
+                reference_is_wrong ? "the result of later calls"
+                                   : "the first product of these operands");
+    session->judged = repeated;
+    return false;
+}
+
+static bool run_round(gemm_session *session, gemm_pace *pace, load_round *round) {
+    culprit_job *job = session->job;
+    job_stage(job, "full-entropy");
+    verify_ledger ledger;
+    uint64_t digests[GEMM_VIEWS];
+    if (!make_references(session, round) || !iterate(session, pace, round) ||
+        !gemm_read_ledger(session, &ledger))
+        return false;
+    if (ledger.wrong_products > 0)
+        return report_mismatch(session, round, &ledger);
+    size_t bytes = round->views * sizeof *digests;
+    if (!session->device->ops->device->download(session->device, digests, session->scratch->digests,
+                                                bytes))
+        return false;
+    job->result.digest = hash_bytes(job->result.digest, digests, bytes);
+    return true;
+}
+
+bool gemm_run_load(gemm_session *session) {
+    culprit_job *job = session->job;
+    load_schedule schedule = schedule_of(session);
+    gemm_pace pace = {.job = job,
+                      .work = gemm_flops(&session->own.shape) / 1e12,
+                      .period = case_number(job->spec, "pulse", 0),
+                      .duty = case_number(job->spec, "duty", 0.5)};
+    double began = job->host->clock(job->host);
+    for (uint64_t i = 0, fitting; i < schedule.rounds; i++) {
+        /* Every reference must be repeated at least once, or a flip in it would go unseen. */
+        load_round round = {.seed = gemm_seed(session, OPERANDS_ENTROPY, i),
+                            .fewest = GEMM_VIEWS,
+                            .most = UINT64_MAX,
+                            .deadline = began + schedule.duration * (double)(i + 1) /
+                                                    (double)schedule.rounds};
+        if (schedule.iterations > 0) {
+            round.fewest = round.most =
+                schedule.iterations / schedule.rounds + (i < schedule.iterations % schedule.rounds);
+            round.deadline = INFINITY;
+        }
+        round.views = round.most < GEMM_VIEWS ? (int)round.most : GEMM_VIEWS;
+        if (!pace_await(&pace, round.deadline, &fitting) ||
+            (i > 0 && !gemm_prove_one(session, i - 1)) || !run_round(session, &pace, &round))
+            return false;
+    }
+    if (pace.period > 0 && pace.each > pace.period * (1 - pace.duty) / 2)
+        job_blind_spot(job,
+                       "a product takes %.3g s, too long for a clean pulse: use a smaller size",
+                       pace.each);
+    return true;
+}

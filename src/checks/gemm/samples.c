@@ -1,0 +1,103 @@
+/* A full-entropy product has no exact answer, so a grid of its elements is held to the host's. */
+#include "culprit/backend/operand_math.h"
+#include "gemm_session.h"
+
+#include <math.h>
+
+enum {
+    EDGE = GEMM_SAMPLE_EDGE,
+    PLACES_BETWEEN_PROGRESS = 1 << 16,
+};
+
+typedef struct {
+    int64_t matrix, rows[EDGE], columns[EDGE];
+    double sums[EDGE][EDGE], magnitudes[EDGE][EDGE], squares[EDGE][EDGE]; /* [column][row] */
+} sample_grid;
+
+/* Both ends, where the partial tiles are, and random ones between. */
+static int64_t pick(uint64_t seed, int index, int64_t count) {
+    return index == 0 ? 0 : index == 1 ? count - 1 : (int64_t)(word_digest(index, seed) % count);
+}
+
+static void sum_on_host(const gemm_session *session, const operand_recipe *recipe, int view,
+                        sample_grid *grid) {
+    const gemm_shape *s = &session->own.shape;
+    culprit_dtype type = recipe->input;
+    int64_t first_a = grid->matrix * s->stride_a + view * GEMM_VIEW_BYTES / dtype_size(type);
+    int64_t first_b = grid->matrix * s->stride_b;
+    for (int64_t place = 0; place < s->k; place++) {
+        double a[EDGE], b[EDGE];
+        for (int i = 0; i < EDGE; i++) {
+            int64_t row = grid->rows[i], column = grid->columns[i];
+            int64_t in_a = s->transpose_a ? row * s->lda + place : place * s->lda + row;
+            int64_t in_b = s->transpose_b ? place * s->ldb + column : column * s->ldb + place;
+            a[i] =
+                dtype_decode(type, entropy_element(type, recipe->seed, MATRIX_A, first_a + in_a));
+            b[i] =
+                dtype_decode(type, entropy_element(type, recipe->seed, MATRIX_B, first_b + in_b));
+        }
+        for (int j = 0; j < EDGE; j++) {
+            for (int i = 0; i < EDGE; i++) {
+                double term = a[i] * b[j];
+                grid->sums[j][i] += term;
+                grid->magnitudes[j][i] += fabs(term);
+                grid->squares[j][i] += term * term;
+            }
+        }
+        if (place % PLACES_BETWEEN_PROGRESS == 0)
+            session->job->host->progress(session->job->host);
+    }
+}
+
+/* Room for an accumulator that truncates at each of k additions, with partial sums eight
+ * deviations out; and for a library that rounds partial sums to the output's type. */
+static double tolerance(const operand_recipe *recipe, double sum, double magnitude,
+                        double squares) {
+    if (recipe->input == DTYPE_INT8)
+        return 0;
+    double k = (double)recipe->k;
+    double adding = 16 * sqrt(k) * ldexp(1, 1 - accumulator_precision(recipe->input));
+    double rounding = ldexp(2 * fabs(sum) + fmin(k, 64) * sqrt(squares),
+                            -dtype_format_of(recipe->output).precision);
+    return fmin(adding, 1.0 / 64) * magnitude + rounding;
+}
+
+bool gemm_check_samples(gemm_session *session, uint64_t seed, int view, uint64_t call) {
+    const gemm_shape *shape = &session->own.shape;
+    const struct device_ops *ops = session->device->ops->device;
+    operand_recipe recipe = gemm_recipe(session, &session->own, OPERANDS_ENTROPY, seed);
+    sample_grid grid = {.matrix = (int64_t)(word_digest(view, seed) % shape->batch)};
+    for (int i = 0; i < EDGE; i++) {
+        grid.rows[i] = pick(seed + 2 * view + 1, i, shape->m);
+        grid.columns[i] = pick(seed + 2 * view + 2, i, shape->n);
+    }
+
+    size_t size = dtype_size(shape->output);
+    uint64_t positions[EDGE * EDGE], found[EDGE * EDGE];
+    for (int i = 0; i < EDGE * EDGE; i++) {
+        positions[i] = grid.matrix * shape->stride_c + grid.columns[i / EDGE] * shape->ldc +
+                       grid.rows[i % EDGE];
+        if (!ops->copy(session->device, &session->scratch->samples[i],
+                       (char *)session->references[view] + positions[i] * size, size))
+            return false;
+    }
+    sum_on_host(session, &recipe, view, &grid); /* while the device works */
+    if (!ops->download(session->device, found, session->scratch->samples, sizeof found))
+        return false;
+
+    for (int i = 0; i < EDGE * EDGE; i++) {
+        int column = i / EDGE, row = i % EDGE;
+        double sum = grid.sums[column][row];
+        uint64_t actual = found[i] & low_bits(8 * (int)size);
+        if (fabs(dtype_decode(shape->output, actual) - sum) <=
+            tolerance(&recipe, sum, grid.magnitudes[column][row], grid.squares[column][row]))
+            continue;
+        verify_ledger sample = {.mismatches = 1,
+                                .iteration = call,
+                                .position = positions[i],
+                                .expected = dtype_encode(shape->output, sum),
+                                .actual = actual};
+        return gemm_report(session, &session->own, &sample, "the host's FP64 sum");
+    }
+    return true;
+}

@@ -1,0 +1,56 @@
+#include "culprit/backend/operand_math.h"
+#include "culprit/gemm_case.h"
+#include "operand_kernels.h"
+#include "operand_launchers.h"
+#include "standin.h"
+
+static void check_grid(int sm_count, size_t items) {
+    if (sm_count < 1 || items == 0)
+        standin_refuse("a grid of no blocks");
+}
+
+static const void *words_at(const void *data, size_t bytes) {
+    if (bytes % VERIFY_UNIT != 0)
+        standin_refuse("%zu bytes are not whole units for the verifier", bytes);
+    return standin_memory(data, bytes, VERIFY_UNIT);
+}
+
+LAUNCHER launch_operand_generate(cudaStream_t stream, int sm_count, const operand_recipe *recipe,
+                                 const matrix_layout *layout, void *to) {
+    check_grid(sm_count, layout->rows * layout->columns * layout->batch);
+    operand_recipe copy = *recipe;
+    size_t size = dtype_size(recipe->role == MATRIX_C ? recipe->output : recipe->input);
+    void *elements = standin_memory(to, matrix_span(layout) * size, size);
+    if (recipe->kind == OPERANDS_KNOWN)
+        copy.known.sums = STANDIN_ARRAY(recipe->known.sums, KNOWN_CLASSES * KNOWN_CLASSES);
+    if (standin_launch(stream))
+        kernel_operand_generate(&copy, layout, elements);
+    return cudaGetLastError();
+}
+
+LAUNCHER launch_operand_digest(cudaStream_t stream, int sm_count, const void *data, size_t bytes,
+                               uint64_t *digest, uint64_t *bytes_read) {
+    check_grid(sm_count, bytes);
+    const void *words = words_at(data, bytes);
+    uint64_t *sum = STANDIN_ARRAY(digest, 1);
+    uint64_t *count = bytes_read ? STANDIN_ARRAY(bytes_read, 1) : NULL;
+    if (standin_launch(stream))
+        kernel_operand_digest(words, bytes, sum, count);
+    return cudaGetLastError();
+}
+
+LAUNCHER launch_operand_judge(cudaStream_t stream, int sm_count, const verification *task) {
+    check_grid(sm_count, task->bytes);
+    verification copy = *task;
+    copy.actual = words_at(task->actual, task->bytes);
+    copy.expected = words_at(task->expected, task->bytes);
+    copy.expected_digest = STANDIN_ARRAY(task->expected_digest, 1);
+    copy.ledger = STANDIN_ARRAY(task->ledger, 1);
+    if (standin_launch(stream)) {
+        bool differs = copy.ledger->digest != *copy.expected_digest;
+        if (differs)
+            kernel_operand_locate(&copy);
+        verification_settle(&copy, differs);
+    }
+    return cudaGetLastError();
+}

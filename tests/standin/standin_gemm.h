@@ -1,0 +1,29 @@
+/* The arithmetic and the argument rules behind every stand-in GEMM.
+ *
+ * STANDIN_BLAS=awkward takes every liberty that real kernels are known to take: it truncates as it
+ * adds, keeps 14 bits for FP8, splits k, rounds the parts to the output's type, and starts at a
+ * place that depends on the element. It is slow. */
+#ifndef STANDIN_GEMM_H
+#define STANDIN_GEMM_H
+
+#include "culprit/backend/gemm.h"
+#include "standin_blas.h"
+
+typedef struct {
+    gemm_shape shape; /* its types are filled in by standin_gemm_check */
+    cudaDataType a_type, b_type, c_type;
+    cublasComputeType_t compute;
+    const void *alpha, *beta;
+    const void *a, *b;
+    void *c;
+} standin_gemm;
+
+/* What cuBLAS says to the shape and types, on the current GPU. */
+cublasStatus_t standin_gemm_check(standin_gemm *call);
+/* `alignment` is the least that the kernel needs of the three pointers. */
+cublasStatus_t standin_gemm_run(const standin_gemm *call, cudaStream_t stream, size_t alignment);
+
+/* One matrix of the batch. A is m x k and B is n x k, each with k contiguous. */
+void standin_multiply(const gemm_shape *shape, const double *a, const double *b, double *c);
+
+#endif
