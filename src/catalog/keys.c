@@ -3,7 +3,7 @@
 static const catalog_key shared_keys[] = {
     {"repeat", KEY_COUNT, 1, 1e6, NULL, "1",
      "How often the case runs. Repeats share one cell, and the first failure stays."},
-    {"min_rate", KEY_NUMBER, 0, 1e15, NULL, "the floor for the model, where there is one",
+    {"min_rate", KEY_NUMBER, 0, 1e9, NULL, "the floor for the model, where there is one",
      "A rate below this, in the check's unit, is `slow`. 0 turns the floor off."},
 };
 

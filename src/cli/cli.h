@@ -8,6 +8,8 @@
 
 int cli_report(int argc, char **argv);
 
+int cli_checks(int argc, char **argv);
+
 /* Prints "culprit: ..." to standard error, and returns EXIT_USAGE. */
 int cli_refuse(const char *format, ...) PRINTF_LIKE(1);
 /* The same for what getopt_long, given an option string that starts with ':', has just rejected. */

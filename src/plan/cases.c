@@ -1,6 +1,5 @@
 #include "cases.h"
 
-#include "nearest.h"
 #include "value.h"
 
 #include <ctype.h>
@@ -70,6 +69,32 @@ static bool read_variable_value(const document *file, const document_node *node,
     return true;
 }
 
+static bool is_digits(const document_node *node, size_t least, size_t most) {
+    size_t length =
+        node->kind == NODE_SCALAR && !node->quoted ? strspn(node->text, "0123456789") : 0;
+    return length >= least && length <= most && !node->text[length];
+}
+
+/* YAML reads [1,024, 8,192] as four numbers; [128,256] is surely two. */
+static bool check_thousands(const document *file, const document_node *list) {
+    bool spaced = false;
+    const document_node *suspect = NULL;
+    for (size_t i = 1; i < list->count; i++) {
+        const document_node *before = list->items[i - 1].value, *after = list->items[i].value;
+        bool tight = before->text && after->start == before->start + strlen(before->text) + 1;
+        spaced |= !tight;
+        if (tight && is_digits(before, 1, 3) && is_digits(after, 3, 3)) {
+            suspect = after;
+            spaced |= after->text[0] == '0';
+        }
+    }
+    return !suspect || !spaced ||
+           REFUSE(file, suspect->line,
+                  "',%s' may be the thousands of a number: write numbers with "
+                  "no commas, and a space after each comma of a list",
+                  suspect->text);
+}
+
 /* `key` is NULL for a variable. */
 static bool read_axis(const document *file, const document_node *node, const char *name,
                       const catalog_key *key, entry *item) {
@@ -77,6 +102,8 @@ static bool read_axis(const document *file, const document_node *node, const cha
     size_t count = listed ? node->count : 1;
     if (count == 0)
         return REFUSE(file, node->line, "%.80s has an empty list, so no case would run", name);
+    if (listed && key && !check_thousands(file, node))
+        return false;
     axis *sweep = empty_axis(item, name, !key);
     sweep->values = allocate(count, sizeof *sweep->values);
     for (; sweep->count < count; sweep->count++) {
@@ -159,14 +186,8 @@ static bool find_check(const document *file, const document_node *node, entry *i
                       "`- check: gemm`");
     if (name->kind != NODE_SCALAR)
         return REFUSE(file, name->line, "check takes one name; give each check its own entry");
-    item->check = catalog_find(name->text);
-    if (item->check)
-        return true;
-    const char *valid[PLAN_MAX_NAMES] = {0};
-    for (size_t i = 0; catalog_checks()[i]; i++)
-        valid[i] = catalog_checks()[i]->name;
-    return REFUSE(file, name->line, "unknown check '%.80s'%s", name->text,
-                  nearest_advice(name->text, valid).text);
+    item->check = check_named(name->text, file->error);
+    return item->check || REFUSE(file, name->line, "%s", file->error->text);
 }
 
 static bool check_keys(const document *file, const document_node *node,

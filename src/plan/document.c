@@ -183,12 +183,29 @@ static bool read_items(reader *in, int level, document_node *node) {
     return !merged || merge(in->file, node, merged);
 }
 
+/* Web pages and word processors put these in, and YAML takes them for part of a word. */
+static bool check_pasted_characters(const document *file, const document_node *node) {
+    static const char *const pasted[][2] = {
+        {"\u00a0", "a no-break space"}, {"\u200b", "a zero-width space"},
+        {"\u2018", "a curly quote"},    {"\u201c", "a curly quote"},
+        {"\u2013", "a long dash"},      {"\u2212", "a long dash"},
+    };
+    for (size_t i = 0; !node->quoted && i < COUNT_OF(pasted); i++)
+        if (strstr(node->text, pasted[i][0]))
+            return REFUSE(file, node->line,
+                          "'%.80s' holds %s: type the plain character, or put "
+                          "the value in straight quotes",
+                          node->text, pasted[i][1]);
+    return true;
+}
+
 static bool read_scalar(const reader *in, document_node *node) {
     node->text = text_copy((const char *)in->event.data.scalar.value);
     node->quoted = in->event.data.scalar.style != YAML_PLAIN_SCALAR_STYLE;
     node->expanded_bytes += in->event.data.scalar.length;
-    return strlen(node->text) == in->event.data.scalar.length ||
-           REFUSE(in->file, node->line, "a value cannot hold a NUL character");
+    if (strlen(node->text) != in->event.data.scalar.length)
+        return REFUSE(in->file, node->line, "a value cannot hold a NUL character");
+    return check_pasted_characters(in->file, node);
 }
 
 static bool read_alias(reader *in, const document_node **result) {
@@ -211,6 +228,7 @@ static bool read_node(reader *in, int level, const document_node **result) {
 
     document_node *node = allocate(1, sizeof *node);
     node->line = event->start_mark.line + 1;
+    node->start = event->start_mark.index;
     node->expanded_bytes = 1;
     node->older = in->file->newest;
     *result = in->file->newest = node;
@@ -267,6 +285,8 @@ bool document_parse(document *file, const char *bytes, size_t length) {
     reader in = {.file = file};
     if (!decode(file, bytes, length, &in.length))
         return false;
+    if (starts_with(file->text, in.length, BYTE_ORDER_MARK))
+        return REFUSE(file, 1, "the file starts with a second byte order mark");
     if (!yaml_parser_initialize(&in.parser))
         return FAIL(file->error, "out of memory");
     yaml_parser_set_encoding(&in.parser, YAML_UTF8_ENCODING);

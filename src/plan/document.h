@@ -20,7 +20,8 @@ typedef struct {
 struct document_node {
     node_kind kind;
     size_t line;
-    char *text; /* a scalar's */
+    size_t start; /* in characters, from the top of the file */
+    char *text;   /* a scalar's */
     bool quoted;
     document_item *items; /* with what `<<` merges in; an alias shares its anchor's node */
     size_t count;

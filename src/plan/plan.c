@@ -63,6 +63,8 @@ static bool read_slow_below(const document *file, culprit_plan *plan) {
 
 /* One host list, or a YAML list of them. */
 static bool read_nodes(const document *file, const document_node *node, culprit_plan *plan) {
+    if (node->text && !node->quoted && isfinite(value_number(node->text)))
+        return REFUSE(file, node->line, "nodes takes a host list such as gpu[01-64], not a count");
     text_buffer joined = {0};
     bool listed = node->kind == NODE_LIST, ok = true;
     for (size_t i = 0; ok && i < (listed ? node->count : 1); i++) {

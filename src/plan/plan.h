@@ -48,6 +48,10 @@ double plan_seconds(const culprit_plan *plan, const char *backend);
 /* What --dry-run prints. */
 void plan_describe(const culprit_plan *plan, const char *backend, FILE *out);
 
+/* What `culprit checks` prints: the named checks with their keys, or all where none is named. */
+MUST_CHECK bool plan_print_reference(const text_list *names, bool markdown, FILE *out,
+                                     culprit_error *error);
+
 /* Sourced absolute floors for common models. */
 typedef struct plan_floors plan_floors;
 MUST_CHECK bool floors_load(plan_floors **floors, culprit_error *error);

@@ -104,7 +104,10 @@ static bool parse_quantity(const catalog_key *key, const char *text, plan_value 
     double number = written * found->factor;
     if (key->type == KEY_BYTES && found->factor > 1)
         number = round(number);
-    bool whole = (key->type != KEY_COUNT && key->type != KEY_BYTES) || number == floor(number);
+    /* "8.000" is eight thousand in much of the world. */
+    bool dotted = strchr(text, '.') && found->factor == 1 && !strpbrk(text, "eE");
+    bool whole =
+        (key->type != KEY_COUNT && key->type != KEY_BYTES) || (number == floor(number) && !dotted);
     if (!whole || !isfinite(number) || number < key->minimum || number > key->maximum)
         return refuse_text(key, text, "", error);
     *value = (plan_value){
@@ -172,4 +175,14 @@ double value_number(const char *text) {
         i++;
     free(value.text);
     return value.number;
+}
+
+const catalog_check *check_named(const char *name, culprit_error *error) {
+    const char *valid[PLAN_MAX_NAMES] = {0};
+    for (size_t i = 0; catalog_checks()[i]; i++)
+        valid[i] = catalog_checks()[i]->name;
+    const catalog_check *check = catalog_find(name);
+    if (!check)
+        error_format(error, "unknown check '%.80s'%s", name, nearest_advice(name, valid).text);
+    return check;
 }

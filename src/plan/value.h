@@ -17,5 +17,7 @@ MUST_CHECK bool value_read(const document *file, const document_node *node, cons
 double value_number(const char *text);
 /* What the key takes, in words: "a whole number, 1 to 65536". */
 NEVER_NULL char *value_describe(const catalog_key *key);
+/* NULL, with the nearest name in the error, where there is no such check. */
+const catalog_check *check_named(const char *name, culprit_error *error);
 
 #endif
