@@ -13,6 +13,7 @@ foreach(folder core catalog plan store blame report explain health backend check
 endforeach()
 add_subdirectory(configs)
 add_subdirectory(bench)
+add_subdirectory(cmake/packaging)
 
 if(CULPRIT_TESTS)
   enable_testing()

@@ -3,8 +3,9 @@ set(CULPRIT_HAS_CUDA OFF)
 if(CULPRIT_CUDA)
   find_package(CUDAToolkit 12.0 QUIET)
   find_path(NCCL_INCLUDE_DIR nccl.h HINTS ${CUDAToolkit_INCLUDE_DIRS} ENV NCCL_HOME
-            PATH_SUFFIXES include)
-  find_library(NCCL_LIBRARY nccl HINTS ${CUDAToolkit_LIBRARY_DIR} ENV NCCL_HOME PATH_SUFFIXES lib)
+            PATHS ${CULPRIT_DEPS}/nccl PATH_SUFFIXES include)
+  find_library(NCCL_LIBRARY NAMES nccl libnccl.so.2 HINTS ${CUDAToolkit_LIBRARY_DIR} ENV NCCL_HOME
+               PATHS ${CULPRIT_DEPS}/nccl PATH_SUFFIXES lib)
 endif()
 
 if(NOT CULPRIT_CUDA)
@@ -50,4 +51,8 @@ endif()
 add_library(nccl INTERFACE)
 target_include_directories(nccl SYSTEM INTERFACE ${NCCL_INCLUDE_DIR})
 target_link_libraries(nccl INTERFACE ${NCCL_LIBRARY})
+if(NCCL_INCLUDE_DIR STREQUAL ${CULPRIT_DEPS}/nccl/include)
+  # CMake leaves folders of the source tree out of an installed program's search path.
+  list(APPEND CMAKE_INSTALL_RPATH ${CULPRIT_DEPS}/nccl/lib)
+endif()
 set(CULPRIT_HAS_CUDA ON)

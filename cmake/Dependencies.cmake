@@ -1,5 +1,6 @@
 find_package(PkgConfig REQUIRED)
 find_package(Threads REQUIRED)
+set(MPI_DETERMINE_LIBRARY_VERSION ON)
 find_package(MPI REQUIRED COMPONENTS C)
 find_package(HDF5 1.10.7 REQUIRED COMPONENTS C)
 pkg_check_modules(OPENBLAS REQUIRED IMPORTED_TARGET openblas)
@@ -8,9 +9,13 @@ pkg_check_modules(JANSSON REQUIRED IMPORTED_TARGET jansson)
 pkg_check_modules(HWLOC REQUIRED IMPORTED_TARGET hwloc)
 pkg_check_modules(PCRE2 REQUIRED IMPORTED_TARGET libpcre2-8)
 
-find_path(RANDOM123_INCLUDE_DIR Random123/philox.h REQUIRED)
+find_path(RANDOM123_INCLUDE_DIR Random123/philox.h PATHS ${CULPRIT_DEPS}/random123/include REQUIRED)
+# Through a link, since a conda compiler must not see the rest of /usr/include.
+file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/random123)
+file(CREATE_LINK ${RANDOM123_INCLUDE_DIR}/Random123 ${PROJECT_BINARY_DIR}/random123/Random123
+     SYMBOLIC)
 add_library(random123 INTERFACE)
-target_include_directories(random123 SYSTEM INTERFACE ${RANDOM123_INCLUDE_DIR})
+target_include_directories(random123 SYSTEM INTERFACE ${PROJECT_BINARY_DIR}/random123)
 
 if(CULPRIT_TESTS)
   pkg_check_modules(CMOCKA IMPORTED_TARGET cmocka)

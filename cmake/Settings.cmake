@@ -17,6 +17,13 @@ set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 set(CULPRIT_LIBEXEC libexec/culprit)
 set(CULPRIT_SHARE share/culprit)
+# What mpi_launch/setup.sh fetches for those who lack it.
+set(CULPRIT_DEPS ${PROJECT_SOURCE_DIR}/.deps)
+
+# Installed programs find the libraries that they were built with, but LD_LIBRARY_PATH comes first:
+# it chooses the libraries under test. Conda's linker flags would turn that order round.
+set(CMAKE_INSTALL_RPATH_USE_LINK_PATH ON)
+add_link_options(LINKER:--enable-new-dtags)
 
 add_compile_definitions(_GNU_SOURCE CULPRIT_VERSION="${PROJECT_VERSION}")
 # No fused multiply-adds behind our back: like ranks must get the same bits from the same source.

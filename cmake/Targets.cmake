@@ -22,7 +22,8 @@ function(culprit_helper_program name)
   add_executable(${name} ${ARGN})
   set_target_properties(${name} PROPERTIES
     RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/${CULPRIT_LIBEXEC})
-  install(TARGETS ${name} DESTINATION ${CULPRIT_LIBEXEC})
+  # A component of its own, so that a second build can add only its CUDA worker to a prefix.
+  install(TARGETS ${name} DESTINATION ${CULPRIT_LIBEXEC} COMPONENT ${name})
 endfunction()
 
 # Every test_*.c of the calling folder as one cmocka program, linked with the arguments and with the
@@ -45,6 +46,7 @@ function(culprit_unit_tests)
     target_link_libraries(${name} PRIVATE ${libraries})
     target_include_directories(${name} PRIVATE ${PROJECT_SOURCE_DIR}/tests/unit)
     set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
+    add_dependencies(unit_tests ${name})
     add_test(NAME ${name} COMMAND ${name})
     set_tests_properties(${name} PROPERTIES LABELS unit TIMEOUT 600)
   endforeach()

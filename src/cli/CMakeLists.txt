@@ -4,3 +4,6 @@ target_link_libraries(culprit PRIVATE
   culprit_blame culprit_catalog culprit_cluster culprit_core culprit_explain culprit_health
   culprit_plan culprit_report culprit_store PkgConfig::JANSSON)
 install(TARGETS culprit DESTINATION bin)
+
+include(BuiltAgainst)
+target_include_directories(culprit PRIVATE ${CMAKE_CURRENT_BINARY_DIR})

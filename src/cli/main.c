@@ -1,3 +1,4 @@
+#include "built_against.h"
 #include "cli.h"
 
 #include <errno.h>
@@ -12,6 +13,7 @@ typedef struct {
 
 static const subcommand subcommands[] = {
     {"report", cli_report, "give the verdict of run files, in any format"},
+    {"checks", cli_checks, "list the checks and their keys"},
     {NULL, NULL, NULL},
 };
 
@@ -33,6 +35,10 @@ static int dispatch(int argc, char **argv) {
     }
     if (strcmp(argv[1], "--help") == 0 || strcmp(argv[1], "-h") == 0) {
         print_help(stdout);
+        return EXIT_PASS;
+    }
+    if (strcmp(argv[1], "--version") == 0) {
+        fputs("culprit " CULPRIT_VERSION "\nbuilt against:\n" CULPRIT_BUILT_AGAINST, stdout);
         return EXIT_PASS;
     }
     for (const subcommand *command = subcommands; command->name; command++)
