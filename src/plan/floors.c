@@ -13,15 +13,6 @@ struct plan_floors {
     char *path;
 };
 
-static bool check_number(const document *file, const document_node *node, const char *name) {
-    plan_value value;
-    bool ok = value_read(file, node, &(catalog_key){name, KEY_NUMBER, 0, 1e15, NULL, NULL, NULL},
-                         &value) &&
-              (value.text || REFUSE(file, node->line, "%s takes a number", name));
-    free(value.text);
-    return ok;
-}
-
 static bool check_values(const document *file, const document_node *mapping, bool numbers) {
     if (mapping && mapping->kind != NODE_MAPPING)
         return REFUSE(file, mapping->line, "lines of `key: value` belong here");
@@ -29,14 +20,15 @@ static bool check_values(const document *file, const document_node *mapping, boo
         const document_item *pair = &mapping->items[i];
         if (pair->value->kind != NODE_SCALAR)
             return REFUSE(file, pair->value->line, "%s takes one value", pair->key->text);
-        if (numbers && !check_number(file, pair->value, pair->key->text))
-            return false;
+        if (numbers && isnan(value_number(pair->value->text)))
+            return REFUSE(file, pair->value->line, "%s takes a number", pair->key->text);
     }
     return true;
 }
 
 static bool check_rule(const document *file, const document_node *rule) {
-    static const char *const keys[] = {"check", "when", "at_least", "source", "floors", NULL};
+    static const char *const keys[] = {"check",  "when",   "at_least", "ignores_env",
+                                       "source", "floors", NULL};
     if (!document_check_keys(file, rule, keys, "a floor"))
         return false;
     const document_node *check = node_find(rule, "check"), *source = node_find(rule, "source");
@@ -96,24 +88,24 @@ static culprit_case as_run(const culprit_case *spec, const char *settings, int m
     return ran;
 }
 
+static bool matches(const document_node *pattern, const char *text) {
+    return pattern && pattern->text && fnmatch(pattern->text, text, FNM_EXTMATCH) == 0;
+}
+
 static bool applies(const document_node *rule, const culprit_case *ran) {
     const document_node *when = node_find(rule, "when"), *at_least = node_find(rule, "at_least");
     for (size_t i = 0; when && i < when->count; i++)
-        if (fnmatch(when->items[i].value->text, case_text(ran, when->items[i].key->text, ""),
-                    FNM_EXTMATCH) != 0)
+        if (!matches(when->items[i].value, case_text(ran, when->items[i].key->text, "")))
             return false;
     for (size_t i = 0; at_least && i < at_least->count; i++)
-        if (!(case_number(ran, at_least->items[i].key->text, NAN) >=
+        if (!(case_number(ran, at_least->items[i].key->text, INFINITY) >=
               value_number(at_least->items[i].value->text)))
             return false;
-    return strcmp(node_find(rule, "check")->text, ran->check) == 0;
-}
-
-static bool sets_variables(const culprit_case *spec) {
-    for (size_t i = 0; i < spec->factor_count; i++)
-        if (spec->factors[i].is_env && spec->factors[i].text)
-            return true;
-    return false;
+    /* A variable such as NCCL_P2P_DISABLE slows a healthy device on purpose. */
+    for (const culprit_factor *at = ran->factors; at < ran->factors + ran->factor_count; at++)
+        if (at->is_env && at->text && !matches(node_find(rule, "ignores_env"), at->key))
+            return false;
+    return matches(node_find(rule, "check"), ran->check);
 }
 
 double floors_find(const plan_floors *floors, const culprit_case *spec, const char *model,
@@ -125,8 +117,7 @@ double floors_find(const plan_floors *floors, const culprit_case *spec, const ch
         *source = "min_rate in the plan";
         return case_number(spec, "min_rate", 0);
     }
-    /* A variable such as NCCL_P2P_DISABLE slows a healthy device on purpose. */
-    if (!floors || !floors->file.root || sets_variables(spec))
+    if (!floors || !floors->file.root)
         return 0;
     culprit_case ran = as_run(spec, settings, members, nodes);
     double floor = 0;
