@@ -1,0 +1,24 @@
+# Benchmarks are built into bench/, and never installed.
+add_library(bench_rig STATIC rig.c plant.c)
+target_include_directories(bench_rig PUBLIC .)
+target_link_libraries(bench_rig PUBLIC culprit_checks culprit_plan culprit_catalog)
+
+# The program NAME-BACKEND for each back end that this build has. `standin` is the CUDA back end's
+# host code on the tests' invented GPU.
+function(bench_on_backends name)
+  set(backends cpu)
+  if(CULPRIT_HAS_CUDA)
+    list(APPEND backends cuda)
+    if(CULPRIT_TESTS)
+      list(APPEND backends standin)
+    endif()
+  endif()
+  foreach(backend IN LISTS backends)
+    add_executable(${name}-${backend} ${ARGN})
+    target_link_libraries(${name}-${backend} PRIVATE bench_rig culprit_backend_${backend})
+    set_target_properties(${name}-${backend} PROPERTIES
+      RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bench)
+  endforeach()
+endfunction()
+
+bench_on_backends(detection detection.c)

@@ -5,12 +5,12 @@ if(NOT CULPRIT_HAS_CUDA)
 endif()
 
 file(GLOB sources CONFIGURE_DEPENDS *.c)
-add_library(standin STATIC ${sources})
+add_library(standin OBJECT ${sources})
 target_include_directories(standin PUBLIC .)
 target_link_libraries(standin PUBLIC culprit_cuda_host culprit_cpu_ops Threads::Threads)
-# The host code comes first, as it is what calls the stand-ins.
+# As objects, because they and the host code call each other.
 add_library(culprit_backend_standin INTERFACE)
-target_link_libraries(culprit_backend_standin INTERFACE culprit_cuda_host standin)
+target_link_libraries(culprit_backend_standin INTERFACE $<TARGET_OBJECTS:standin> standin)
 
 if(NOT TARGET culprit_worker)
   return()
