@@ -10,6 +10,10 @@ const culprit_check *check_find(const char *name);
 /* Runs the device's stages that have not run yet, up to and including `last`. */
 MUST_CHECK bool job_open_device(culprit_job *job, device_stage last);
 
+/* After a device's failure that has no evident cause: names a clash of libraries, if there is one.
+ */
+void job_suspect_libraries(culprit_job *job);
+
 void job_stage(culprit_job *job, const char *name);
 /* Sets the result's failure, at the current stage, unless it has one already. */
 void job_fail(culprit_job *job, culprit_status status, culprit_cause cause, culprit_basis basis,

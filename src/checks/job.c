@@ -1,4 +1,5 @@
 #include "checks.h"
+#include "health.h"
 
 #include <stdarg.h>
 #include <stdio.h>
@@ -21,6 +22,17 @@ bool job_open_device(culprit_job *job, device_stage last) {
         job->host->progress(job->host);
     }
     return true;
+}
+
+void job_suspect_libraries(culprit_job *job) {
+    device_failure *failure = &job->device->failure;
+    char clash[sizeof failure->text];
+    if ((failure->cause != CAUSE_UNKNOWN && failure->cause != CAUSE_BAD_ARGUMENTS) ||
+        !health_libraries_clash(clash, sizeof clash))
+        return;
+    device_failure seen = *failure;
+    *failure = (device_failure){.cause = CAUSE_LIBRARY_MISMATCH, .code = seen.code};
+    SET_FIELD(failure->text, "%.100s: %s", seen.text, clash);
 }
 
 void job_stage(culprit_job *job, const char *name) {

@@ -2,12 +2,14 @@
 
 #include <string.h>
 
+extern const culprit_check check_init;
+extern const culprit_check check_collective;
+extern const culprit_check check_links;
 extern const culprit_check check_gemm;
 
 const culprit_check *check_find(const char *name) {
     static const culprit_check *const checks[] = {
-        &check_gemm,
-        NULL,
+        &check_init, &check_collective, &check_links, &check_gemm, NULL,
     };
     for (const culprit_check *const *check = checks; *check; check++)
         if (strcmp((*check)->name, name) == 0)

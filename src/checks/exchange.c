@@ -1,0 +1,251 @@
+#include "exchange.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+enum {
+    SLOT_ALIGNMENT = 256,
+    MOST_SLOTS = 20,
+    MISMATCHES_SHOWN = 4,
+    POISON = 0xff,
+};
+static const uint64_t GPU_BUFFERS = (uint64_t)4 << 30, CPU_BUFFERS = 64 << 20;
+static const uint64_t SHARED_GPU_BYTES = 4 << 20, CPU_BYTES = 256 << 10;
+
+static uint64_t least(uint64_t a, uint64_t b) {
+    return a < b ? a : b;
+}
+
+static bool on_cpu(const culprit_job *job) {
+    return strcmp(job->device->ops->name, "cpu") == 0;
+}
+
+bool exchange_agree(culprit_job *job, uint64_t *value) {
+    culprit_host *host = job->host;
+    int gathered = host->group.index == 0 ? host->group.size : 0;
+    bool agreed = host->send(host, 0, value, sizeof *value);
+    for (int member = 0; agreed && member < gathered; member++) {
+        uint64_t theirs = 0;
+        agreed = host->receive(host, member, &theirs, sizeof theirs);
+        *value = least(*value, theirs);
+    }
+    for (int member = 0; agreed && member < gathered; member++)
+        agreed = host->send(host, member, value, sizeof *value);
+    return agreed && host->receive(host, 0, value, sizeof *value);
+}
+
+bool exchange_choose_bytes(culprit_job *job, size_t on_gpu, size_t *bytes) {
+    *bytes = (size_t)case_number(job->spec, "bytes", 0);
+    if (*bytes > 0)
+        return true;
+    uint64_t chosen = on_cpu(job) ? CPU_BYTES : job->shared_gpu ? SHARED_GPU_BYTES : on_gpu;
+    /* The given size is for a card of 8 GiB or more. */
+    while (chosen > CPU_BYTES && chosen * (((uint64_t)8 << 30) / on_gpu) > job->device->info.memory)
+        chosen /= 2;
+    if (!exchange_agree(job, &chosen))
+        return false;
+    *bytes = chosen;
+    job_setting(job, "bytes=%" PRIu64 "%s", chosen >> (chosen >> 20 ? 20 : 10),
+                chosen >> 20 ? "MiB" : "KiB");
+    return true;
+}
+
+uint64_t exchange_choose_iterations(culprit_job *job, uint64_t on_gpu, uint64_t otherwise) {
+    uint64_t stated = (uint64_t)case_number(job->spec, "iterations", 0);
+    uint64_t chosen = on_cpu(job) || job->shared_gpu ? otherwise : on_gpu;
+    if (!stated)
+        job_setting(job, "iterations=%" PRIu64, chosen);
+    return stated ? stated : chosen;
+}
+
+static bool verifier_sees_a_flip(group_exchange *exchange) {
+    culprit_device *device = exchange->job->device;
+    const struct device_ops *memory = device->ops->device;
+    uint32_t words[SLOT_ALIGNMENT / sizeof(uint32_t)];
+    uint64_t seed = exchange->job->seed, position = seed % COUNT_OF(words);
+    traffic_pattern pattern = {COMM_INT32, seed, 1, 0, 1, 0, COUNT_OF(words), COUNT_OF(words)};
+    traffic_tally tally = {0};
+    if (!device->ops->traffic->fill(device, &pattern, exchange->send) ||
+        !memory->download(device, words, exchange->send, sizeof words))
+        return false;
+    words[position] ^= 1u << (seed >> 32) % 32;
+    if (!memory->upload(device, exchange->send, words, sizeof words) ||
+        !memory->fill(device, exchange->tallies, 0, sizeof tally) ||
+        !device->ops->traffic->verify(device, &pattern, exchange->send, exchange->tallies) ||
+        !memory->download(device, &tally, exchange->tallies, sizeof tally))
+        return false;
+    return (tally.wrong == 1 && tally.position == position) ||
+           DEVICE_FAIL(device, CAUSE_WRONG_RESULT, 0,
+                       "one bit was flipped on purpose in element %" PRIu64
+                       ", and the verifier reported %" PRIu64 " wrong elements, at %" PRIu64,
+                       position, tally.wrong, tally.position);
+}
+
+bool exchange_open(group_exchange *exchange, culprit_job *job, size_t bytes, uint64_t calls) {
+    culprit_device *device = job->device;
+    const struct device_ops *memory = device->ops->device;
+    size_t slot_bytes = (bytes + SLOT_ALIGNMENT - 1) / SLOT_ALIGNMENT * SLOT_ALIGNMENT, room = 0;
+    *exchange = (group_exchange){.job = job, .slot_bytes = slot_bytes};
+    job_stage(job, "communicator");
+    if (!device->ops->comm->connect(device) || !memory->free_memory(device, &room))
+        return false;
+
+    /* NCCL takes more memory at each kind of call's first use. */
+    room /= job->shared_gpu ? 2 * (size_t)job->node_ranks : 2;
+    uint64_t fitting = least(room, on_cpu(job) ? CPU_BUFFERS : GPU_BUFFERS) / (2 * slot_bytes);
+    uint64_t slots = least(least(calls, MOST_SLOTS), fitting ? fitting : 1);
+    if (!exchange_agree(job, &slots))
+        return false;
+    exchange->slots = slots;
+    job_stage(job, "buffers");
+    /* Poisoned, since a retest with the same seed may get the same memory. */
+    return memory->allocate(device, slots * slot_bytes, (void **)&exchange->send) &&
+           memory->allocate(device, slots * slot_bytes, (void **)&exchange->receive) &&
+           memory->allocate(device, slots * sizeof(traffic_tally), (void **)&exchange->tallies) &&
+           memory->fill(device, exchange->receive, POISON, slots * slot_bytes) &&
+           verifier_sees_a_flip(exchange);
+}
+
+bool exchange_close(group_exchange *exchange) {
+    culprit_device *device = exchange->job->device;
+    bool closed = device->ops->device->release(device, exchange->send);
+    closed &= device->ops->device->release(device, exchange->receive);
+    closed &= device->ops->device->release(device, exchange->tallies);
+    return closed;
+}
+
+/* One call as this member sees it. A pattern of no elements is a buffer that it does not use. */
+typedef struct {
+    comm_call call;
+    traffic_pattern sent, expected;
+} exchange_step;
+
+static exchange_step plan_step(const group_exchange *exchange, const exchange_shape *shape,
+                               size_t slot) {
+    const culprit_group *group = &exchange->job->host->group;
+    uint64_t iteration = exchange->calls_made + slot, whole = shape->count * (size_t)group->size;
+    traffic_pattern sent = {.type = shape->type,
+                            .seed = hash_bytes(exchange->job->seed, &iteration, sizeof iteration),
+                            .group_size = (uint32_t)group->size,
+                            .members = 1,
+                            .segment = UINT64_MAX,
+                            .count = shape->count};
+    traffic_pattern expected = sent;
+    sent.first = (uint32_t)group->index;
+    comm_operation operation = shape->operation;
+    if (operation == COMM_ALL_REDUCE || operation == COMM_REDUCE_SCATTER)
+        expected.members = (uint32_t)group->size;
+    if (operation == COMM_REDUCE_SCATTER || operation == COMM_ALL_TO_ALL) {
+        sent.count = whole;
+        expected.offset = shape->count * (size_t)group->index;
+    }
+    if (operation == COMM_ALL_GATHER || operation == COMM_ALL_TO_ALL) {
+        expected.count = whole;
+        expected.segment = shape->count;
+    }
+    if (operation == COMM_BROADCAST || operation == COMM_SEND_RECEIVE) {
+        expected.first = (uint32_t)shape->root;
+        if (group->index != shape->root)
+            sent.count = 0;
+        else if (operation == COMM_SEND_RECEIVE)
+            expected.count = 0;
+    }
+    size_t offset = slot * exchange->slot_bytes;
+    comm_call call = {operation,
+                      shape->type,
+                      shape->count,
+                      sent.count ? exchange->send + offset : NULL,
+                      expected.count ? exchange->receive + offset : NULL,
+                      operation == COMM_SEND_RECEIVE ? 1 - group->index : shape->root};
+    return (exchange_step){call, sent, expected};
+}
+
+/* Whose data a wrong element was. */
+static void name_source(const culprit_group *group, const traffic_pattern *expected,
+                        uint64_t position, char *text, size_t size) {
+    if (expected->members > 1)
+        field_format(text, size, "the sum over %d ranks", group->size);
+    else
+        field_format(text, size, "data from rank %d",
+                     group->ranks[expected->first + position / expected->segment]);
+}
+
+static void report(group_exchange *exchange, const exchange_shape *shape, culprit_basis basis,
+                   const traffic_tally *tally, size_t slot, const char *source) {
+    if (exchange->mismatches_shown++ >= MISMATCHES_SHOWN) {
+        exchange->job->result.mismatches += tally->wrong;
+        return;
+    }
+    job_mismatch mismatch = {tally->wrong, exchange->calls_made + slot, tally->position,
+                             tally->expected, tally->actual};
+    job_wrong(exchange->job, basis, &mismatch,
+              "%s: %" PRIu64 " of %" PRIu64 " elements are wrong; element %" PRIu64
+              ", %s, is 0x%" PRIx64 " instead of 0x%" PRIx64,
+              shape->name, tally->wrong, tally->checked, tally->position, source, tally->actual,
+              tally->expected);
+}
+
+/* A member whose own input is wrong needs no retest to be named. */
+static bool trace_mismatch(group_exchange *exchange, const exchange_shape *shape,
+                           const exchange_step *step, const traffic_tally *tally, size_t slot) {
+    culprit_device *device = exchange->job->device;
+    const culprit_group *group = &device->host->group;
+    traffic_tally input = {0};
+    if (step->call.send &&
+        (!device->ops->device->fill(device, exchange->tallies, 0, sizeof input) ||
+         !device->ops->traffic->verify(device, &step->sent, step->call.send, exchange->tallies) ||
+         !device->ops->device->download(device, &input, exchange->tallies, sizeof input)))
+        return false;
+    if (input.wrong > 0)
+        report(exchange, shape, BASIS_OWN, &input, slot, "in this rank's own input");
+    char source[48];
+    name_source(group, &step->expected, tally->position, source, sizeof source);
+    report(exchange, shape, group->size > 1 ? BASIS_SHARED : BASIS_OWN, tally, slot, source);
+    return true;
+}
+
+static bool judge(group_exchange *exchange, const exchange_shape *shape, const exchange_step *steps,
+                  size_t calls) {
+    culprit_device *device = exchange->job->device;
+    traffic_tally tallies[MOST_SLOTS];
+    if (!device->ops->device->fill(device, exchange->tallies, 0, calls * sizeof *tallies))
+        return false;
+    for (size_t slot = 0; slot < calls; slot++)
+        if (steps[slot].call.receive &&
+            !device->ops->traffic->verify(device, &steps[slot].expected, steps[slot].call.receive,
+                                          &exchange->tallies[slot]))
+            return false;
+    if (!device->ops->device->download(device, tallies, exchange->tallies, calls * sizeof *tallies))
+        return false;
+    for (size_t slot = 0; slot < calls; slot++) {
+        const traffic_tally *tally = &tallies[slot];
+        if (tally->checked != steps[slot].expected.count ||
+            (tally->wrong > 0 && tally->position >= tally->checked))
+            return DEVICE_FAIL(device, CAUSE_WRONG_RESULT, 0,
+                               "the verifier checked %" PRIu64 " elements of %" PRIu64,
+                               tally->checked, steps[slot].expected.count);
+        exchange->job->result.elements += tally->checked;
+        if (tally->wrong > 0 && !trace_mismatch(exchange, shape, &steps[slot], tally, slot))
+            return false;
+    }
+    return true;
+}
+
+bool exchange_run(group_exchange *exchange, const exchange_shape *shape, size_t calls,
+                  double *seconds) {
+    culprit_device *device = exchange->job->device;
+    exchange_step steps[MOST_SLOTS];
+    comm_call batch[MOST_SLOTS];
+    job_stage(exchange->job, shape->name);
+    for (size_t slot = 0; slot < calls; slot++) {
+        steps[slot] = plan_step(exchange, shape, slot);
+        batch[slot] = steps[slot].call;
+        if (batch[slot].send &&
+            !device->ops->traffic->fill(device, &steps[slot].sent, (void *)batch[slot].send))
+            return false;
+    }
+    bool judged = device->ops->comm->run_timed(device, batch, calls, seconds) &&
+                  judge(exchange, shape, steps, calls);
+    exchange->calls_made += calls;
+    return judged;
+}

@@ -1,0 +1,43 @@
+/* Verified traffic among a group, for `init`, `collective` and `links`. Every member makes the same
+ * calls, and goes on after a wrong answer, since its peers would wait for it. */
+#ifndef CHECKS_EXCHANGE_H
+#define CHECKS_EXCHANGE_H
+
+#include "checks.h"
+#include "culprit/backend/traffic.h"
+
+typedef struct {
+    comm_operation operation;
+    comm_type type;
+    size_t count; /* as in comm_call */
+    int root;     /* the sender of a broadcast, or in a pair */
+    const char *name;
+} exchange_shape;
+
+typedef struct {
+    culprit_job *job;
+    size_t slots; /* calls in a batch at most; each has its own buffers, and so its own data */
+    size_t slot_bytes;
+    char *send, *receive;
+    traffic_tally *tallies;
+    uint64_t calls_made;
+    int mismatches_shown;
+} group_exchange;
+
+/* Lowers `*value` to the least of all members'. It goes over MPI, not the traffic under test. */
+MUST_CHECK bool exchange_agree(culprit_job *job, uint64_t *value);
+/* The `bytes` key. For `auto`, `on_gpu` or less, to suit the smallest member; it is recorded. */
+MUST_CHECK bool exchange_choose_bytes(culprit_job *job, size_t on_gpu, size_t *bytes);
+/* The `iterations` key, or else one of the two by whether traffic is slow here; it is recorded. */
+uint64_t exchange_choose_iterations(culprit_job *job, uint64_t on_gpu, uint64_t otherwise);
+
+/* Connects, makes room for batches of up to `calls` calls whose larger buffer has `bytes`, and
+ * proves that the verifier sees one flipped bit. Close it even if this fails. */
+MUST_CHECK bool exchange_open(group_exchange *exchange, culprit_job *job, size_t bytes,
+                              uint64_t calls);
+/* Times up to `slots` calls, back to back, and then checks every element that they brought. */
+MUST_CHECK bool exchange_run(group_exchange *exchange, const exchange_shape *shape, size_t calls,
+                             double *seconds);
+MUST_CHECK bool exchange_close(group_exchange *exchange);
+
+#endif
