@@ -8,6 +8,7 @@ endfunction()
 file(GLOB_RECURSE inject CONFIGURE_DEPENDS inject/*.c)
 backend_library(culprit_inject ${inject})
 target_include_directories(culprit_inject PUBLIC .)
+target_link_libraries(culprit_inject PRIVATE culprit_catalog)
 
 # The table is apart from the rest, so that the tests' stand-in GPU can run the CPU's kernels.
 file(GLOB_RECURSE cpu CONFIGURE_DEPENDS cpu/*.c)
