@@ -13,6 +13,9 @@ typedef struct {
     uint64_t memory; /* bytes */
 } culprit_device_info;
 
+/* The variable in which the fault injector leaves a message for the kernel log's reader. */
+#define PLANTED_KERNEL_MESSAGE "CULPRIT_PLANTED_KERNEL_MESSAGE"
+
 /* A field is empty where it could not be read. */
 typedef struct {
     char serial[32];

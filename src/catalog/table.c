@@ -11,11 +11,21 @@ extern const catalog_check catalog_init;
 extern const catalog_check catalog_collective;
 extern const catalog_check catalog_links;
 extern const catalog_check catalog_gemm;
+extern const catalog_check catalog_health;
 
 const catalog_check *const *catalog_checks(void) {
     static const catalog_check *const checks[] = {
-        &catalog_init,   &catalog_gemm, &catalog_collective, &catalog_links,   &catalog_replica,
-        &catalog_memory, &catalog_sm,   &catalog_transfer,   &catalog_command, NULL,
+        &catalog_init,
+        &catalog_gemm,
+        &catalog_collective,
+        &catalog_links,
+        &catalog_replica,
+        &catalog_memory,
+        &catalog_sm,
+        &catalog_transfer,
+        &catalog_health,
+        &catalog_command,
+        NULL,
     };
     return checks;
 }

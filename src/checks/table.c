@@ -6,10 +6,11 @@ extern const culprit_check check_init;
 extern const culprit_check check_collective;
 extern const culprit_check check_links;
 extern const culprit_check check_gemm;
+extern const culprit_check check_health;
 
 const culprit_check *check_find(const char *name) {
     static const culprit_check *const checks[] = {
-        &check_init, &check_collective, &check_links, &check_gemm, NULL,
+        &check_init, &check_collective, &check_links, &check_gemm, &check_health, NULL,
     };
     for (const culprit_check *const *check = checks; *check; check++)
         if (strcmp((*check)->name, name) == 0)

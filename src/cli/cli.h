@@ -7,6 +7,7 @@
 #include <stdio.h>
 
 int cli_report(int argc, char **argv);
+int cli_doctor(int argc, char **argv);
 
 int cli_checks(int argc, char **argv);
 

@@ -14,6 +14,7 @@ typedef struct {
 static const subcommand subcommands[] = {
     {"report", cli_report, "give the verdict of run files, in any format"},
     {"checks", cli_checks, "list the checks and their keys"},
+    {"doctor", cli_doctor, "examine this machine's driver, GPUs, libraries and limits"},
     {NULL, NULL, NULL},
 };
 

@@ -1,8 +1,21 @@
-culprit_folder(health USES ${CMAKE_DL_LIBS} Threads::Threads m)
+file(GLOB monitor_files RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} monitor/*.c)
+culprit_folder(health USES m EXCEPT ${monitor_files})
 
-if(NOT IS_DIRECTORY ${PROJECT_BINARY_DIR}/${CULPRIT_LIBEXEC})
-  file(REMOVE ${PROJECT_BINARY_DIR}/${CULPRIT_LIBEXEC})
+culprit_helper_program(culprit-monitor monitor/main.c monitor/cuda_driver.c)
+target_link_libraries(culprit-monitor PRIVATE culprit_health ${CMAKE_DL_LIBS} Threads::Threads m)
+
+find_path(NVML_INCLUDE_DIR nvml.h HINTS ${PROJECT_SOURCE_DIR}/.deps/nvml/include
+          ${CUDAToolkit_INCLUDE_DIRS} DOC "The folder of NVIDIA's nvml.h, 12.0 or later")
+if(NVML_INCLUDE_DIR)
+  target_sources(culprit-monitor PRIVATE
+    monitor/nvml_library.c monitor/nvml_survey.c monitor/nvml_watch.c)
+  target_include_directories(culprit-monitor SYSTEM PRIVATE ${NVML_INCLUDE_DIR})
+else()
+  message(NOTICE "Culprit: no nvml.h (set NVML_INCLUDE_DIR). GPUs' sensors and error counters "
+                 "will be a blind spot.")
+  target_sources(culprit-monitor PRIVATE monitor/without_nvml.c)
 endif()
+
 configure_file(inspect_python.py ${PROJECT_BINARY_DIR}/${CULPRIT_LIBEXEC}/inspect_python.py
                COPYONLY)
 install(FILES inspect_python.py DESTINATION ${CULPRIT_LIBEXEC})

@@ -77,7 +77,7 @@ static void collect(const child_request *request, pid_t pid, int pipe_end, child
             kill(pid, SIGKILL);
             deadline = clock_seconds() + REAPING_SECONDS;
         }
-        if (read_some(pipe_end, 100, &outcome->output) == 0)
+        if (read_some(pipe_end, request->waiting ? 10 : 100, &outcome->output) == 0)
             clock_sleep(0.002);
         if (request->waiting)
             request->waiting(request->context);

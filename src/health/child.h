@@ -21,7 +21,7 @@ typedef struct {
     const text_list *settings;    /* NAME=value over this process's environment, or NULL */
     double seconds;
     bool with_errors; /* standard error joins the output, and is otherwise dropped */
-    /* Called about ten times a second while waiting, or NULL. */
+    /* Called again and again while waiting, or NULL. */
     void (*waiting)(void *context);
     void *context;
 } child_request;

@@ -9,6 +9,9 @@
  * Reads files only, never NVML, so it cannot hang. */
 void health_take_inventory(culprit_inventory *inventory);
 
+/* Whether NAME=value belongs in an inventory's `environment`. */
+bool setting_steers_the_stack(const char *setting);
+
 /* Whether the NVIDIA libraries mapped into this process clash; if so, says how. */
 bool health_libraries_clash(char *reason, size_t size);
 
@@ -37,10 +40,12 @@ typedef struct {
         MONITOR_IDENTITY,
         MONITOR_SAMPLE,
         MONITOR_BLIND_SPOT,
+        MONITOR_EVENT, /* an Xid, which a user who may not read the kernel log sees only here */
     } kind;
     char serial[32], vbios[32], driver[32];
     culprit_sample sample; /* the reader sets `time` */
     char text[160];
+    culprit_event event; /* the reader sets its rank, case and time */
 } monitor_record;
 
 #endif

@@ -47,7 +47,7 @@ static bool starts_with_any(const char *text, const char *const *prefixes) {
     return false;
 }
 
-static bool steers_the_stack(const char *setting) {
+bool setting_steers_the_stack(const char *setting) {
     static const char *const wanted[] = {"NCCL_", "CUDA_",     "CUBLAS",      "NVIDIA_",
                                          "UCX_",  "FI_",       "LD_PRELOAD=", "LD_LIBRARY_PATH=",
                                          "OFI_",  "OPENBLAS_", NULL};
@@ -69,7 +69,7 @@ static int by_text(const void *left, const void *right) {
 static void list_environment(char *field, size_t size) {
     text_list settings = {0};
     for (char **setting = environ; *setting; setting++) {
-        if (!steers_the_stack(*setting))
+        if (!setting_steers_the_stack(*setting))
             continue;
         size_t length = strlen(*setting), shown = strcspn(*setting, "\n");
         if (shown == length && length <= LONGEST_SETTING)

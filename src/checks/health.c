@@ -1,0 +1,196 @@
+/* Asks the machine about itself. The first look of a run is what later ones are measured from. */
+#include "checks.h"
+#include "judge.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+static const size_t LOAD_BYTES = (size_t)16 << 20;
+
+/* What stays between cases. A baseline moves on only after a look without a fault, so a retest
+ * finds the same fault again. */
+typedef struct {
+    bool looked;
+    double log_start; /* for the run's start, on the kernel log's clock */
+    double gpu_time, node_time;
+    gpu_survey gpu;
+    node_survey node;
+    size_t told_count;
+    uint64_t told[256]; /* hashes of the latest events, which need no repeating */
+} health_memory;
+_Static_assert(sizeof(health_memory) <= sizeof(((culprit_keepsake *)0)->health), "keepsake");
+
+/* Traffic over the GPU's PCIe link. */
+typedef struct {
+    culprit_job *job;
+    void *pinned, *block;
+    bool running;
+} link_load;
+
+static health_limits limits_of(const culprit_case *spec) {
+    return (health_limits){
+        .pcie_width = case_number(spec, "pcie_width", 0),
+        .pcie_generation = case_number(spec, "pcie_generation", 0),
+        .nvlinks = case_number(spec, "nvlinks", 0),
+        .ports = case_number(spec, "ports", 0),
+        .port_rate = case_number(spec, "port_rate", 0),
+        .corrected_ecc = case_number(spec, "corrected_ecc", 100),
+        .pcie_replays = case_number(spec, "pcie_replays", 80),
+        .nvlink_errors = case_number(spec, "nvlink_errors", 100),
+        .port_errors = case_number(spec, "port_errors", 10),
+        .exclusive = case_number(spec, "exclusive", 0) != 0,
+    };
+}
+
+/* A survey has a deadline of its own, so waiting for one is not a hang of this worker. */
+static void keep_loading(void *context) {
+    link_load *load = context;
+    culprit_device *device = load->job->device;
+    const struct device_ops *ops = device->ops->device;
+    load->running = load->running && ops->upload(device, load->block, load->pinned, LOAD_BYTES) &&
+                    ops->download(device, load->pinned, load->block, LOAD_BYTES);
+    load->job->host->progress(load->job->host);
+}
+
+static child_request waiting_on(link_load *load) {
+    return (child_request){.seconds = case_number(load->job->spec, "wait", 30),
+                           .waiting = keep_loading,
+                           .context = load};
+}
+
+static void start_load(link_load *load) {
+    culprit_job *job = load->job;
+    culprit_device *device = job->device;
+    const struct device_ops *ops = device->ops->device;
+    if (!job_open_device(job, DEVICE_STAGE_CONTEXT))
+        return;
+    job_stage(job, "load");
+    load->running = ops->allocate_pinned(device, LOAD_BYTES, &load->pinned) &&
+                    ops->allocate(device, LOAD_BYTES, &load->block);
+    if (load->running)
+        memset(load->pinned, 0x5a, LOAD_BYTES);
+    double end = clock_seconds() + case_number(job->spec, "load", 0.5);
+    do
+        keep_loading(load);
+    while (load->running && clock_seconds() < end && !job->host->cancelled(job->host));
+}
+
+/* After a failure the worker is replaced, and its memory goes with it. */
+static bool end_load(link_load *load) {
+    culprit_device *device = load->job->device;
+    return load->running && device->ops->device->release(device, load->block) &&
+           device->ops->device->release_pinned(device, load->pinned);
+}
+
+static gpu_survey look_at_gpu(link_load *load) {
+    job_stage(load->job, "nvml");
+    size_t count = 0;
+    gpu_survey *found = survey_gpus(load->job->device->info.uuid, waiting_on(load), &count);
+    gpu_survey gpu = *found;
+    free(found);
+    return gpu;
+}
+
+static bool check_gpu(culprit_job *job, health_memory *memory, health_evidence *evidence) {
+    link_load load = {.job = job};
+    bool first = !memory->looked || memory->gpu.unread[0];
+    if (first) {
+        memory->gpu_time = clock_seconds();
+        memory->gpu = look_at_gpu(&load);
+    }
+    start_load(&load);
+    /* A link at rest says nothing about its width under load. */
+    if (first)
+        memory->gpu.values[GPU_PCIE_WIDTH] = 0;
+    gpu_survey now = look_at_gpu(&load);
+    gpu_history history = {.before = &memory->gpu,
+                           .now = &now,
+                           .minutes = (clock_seconds() - memory->gpu_time) / 60,
+                           .loaded = load.running,
+                           .own_pid = (unsigned)getpid(),
+                           .most_own = job->node_ranks};
+    health_limits limits = limits_of(job->spec);
+    size_t faults = evidence->faults;
+    judge_gpu(&history, &limits, evidence);
+    if (evidence->faults == faults && !now.unread[0]) {
+        memory->gpu = now;
+        memory->gpu_time = clock_seconds();
+    }
+    return end_load(&load);
+}
+
+static void check_node(culprit_job *job, health_memory *memory, health_evidence *evidence) {
+    job_stage(job, "ports");
+    node_survey now = survey_node(waiting_on(&(link_load){.job = job}));
+    if (!memory->looked || memory->node.unread[0]) {
+        memory->node = now;
+        memory->node_time = clock_seconds();
+    }
+    health_limits limits = limits_of(job->spec);
+    size_t faults = evidence->faults;
+    judge_node(&memory->node, &now, (clock_seconds() - memory->node_time) / 60, &limits, evidence);
+    if (evidence->faults == faults && !now.unread[0]) {
+        memory->node = now;
+        memory->node_time = clock_seconds();
+    }
+}
+
+static bool told_already(health_memory *memory, const culprit_event *event) {
+    uint64_t hash = hash_bytes(event->kind, event->text, strlen(event->text));
+    for (size_t i = 0; i < memory->told_count && i < COUNT_OF(memory->told); i++)
+        if (memory->told[i] == hash)
+            return true;
+    memory->told[memory->told_count++ % COUNT_OF(memory->told)] = hash;
+    return false;
+}
+
+static void tell(culprit_job *job, health_memory *memory, health_evidence *evidence) {
+    for (size_t i = 0; i < evidence->count; i++) {
+        const culprit_event *event = &evidence->events[i];
+        if (event->kind == EVENT_FAULT)
+            job_fail(job, STATUS_ERROR, event->cause, BASIS_OWN, "%s", event->text);
+        if (!told_already(memory, event))
+            job->host->event(job->host, event);
+    }
+    job->result.elements += evidence->judged;
+    free(evidence->events);
+    *evidence = (health_evidence){0};
+}
+
+static void check_log(culprit_job *job, const health_memory *memory, health_evidence *evidence) {
+    job_stage(job, "kernel log");
+    log_watch watch = {.pci = job->device->info.pci,
+                       .for_node = job->local_rank == 0,
+                       .counts_from = memory->log_start - case_number(job->spec, "history", 0)};
+    judge_kernel_log(&watch, evidence);
+}
+
+static bool run_alone(culprit_job *job) {
+    health_memory *memory = (health_memory *)job->keepsake->health;
+    health_evidence evidence = {0};
+    if (!memory->looked)
+        memory->log_start = kernel_log_time_ago(job->host->clock(job->host));
+    /* The log and the node come first: a GPU that is dying may take this worker with it. */
+    check_log(job, memory, &evidence);
+    tell(job, memory, &evidence);
+    if (job->local_rank == 0)
+        check_node(job, memory, &evidence);
+    tell(job, memory, &evidence);
+
+    bool worked = true;
+    if (strcmp(job->device->ops->name, "cuda") == 0) {
+        worked = check_gpu(job, memory, &evidence);
+        tell(job, memory, &evidence);
+        check_log(job, memory, &evidence);
+        tell(job, memory, &evidence);
+    }
+    memory->looked = true;
+    if (worked && job->result.status == STATUS_PASS && job->result.elements == 0) {
+        job->result.status = STATUS_UNSUPPORTED;
+        SET_FIELD(job->result.message, "no counter, link or kernel log can be read from here");
+    }
+    return worked;
+}
+
+const culprit_check check_health = {.name = "health", .opens_device = true, .alone = run_alone};

@@ -1,0 +1,11 @@
+#ifndef CLI_DOCTOR_OUTPUT_H
+#define CLI_DOCTOR_OUTPUT_H
+
+#include "doctor.h"
+
+#include <stdio.h>
+
+void doctor_write_text(const doctor_exam *exam, FILE *out);
+void doctor_write_json(const doctor_exam *exam, FILE *out);
+
+#endif

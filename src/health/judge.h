@@ -1,0 +1,68 @@
+/* Turns surveys into evidence. Counters are judged by their change, links go to blame as readings
+ * to compare with peers, and what was not read is a blind spot. */
+#ifndef HEALTH_JUDGE_H
+#define HEALTH_JUDGE_H
+
+#include "culprit/result.h"
+#include "survey.h"
+
+typedef struct {
+    double pcie_width, pcie_generation, nvlinks, ports, port_rate; /* the least; 0: ask the peers */
+    double corrected_ecc, pcie_replays, nvlink_errors, port_errors; /* the most in a minute */
+    bool exclusive; /* another process on the GPU is a fault */
+} health_limits;
+
+/* Starts as {0}; the caller frees `events`. */
+typedef struct {
+    culprit_event *events;
+    size_t count;
+    size_t faults;
+    uint64_t judged; /* the values that were read and held against something */
+} health_evidence;
+
+/* `before` is an earlier survey, `minutes` ago. */
+typedef struct {
+    const gpu_survey *before, *now;
+    double minutes;
+    bool loaded;      /* `now` was taken while the GPU was open and copying */
+    unsigned own_pid; /* see gpu_other_processes */
+    int most_own;
+} gpu_history;
+void judge_gpu(const gpu_history *gpu, const health_limits *limits, health_evidence *evidence);
+/* Only what is wrong at this moment, whatever came before. */
+void judge_gpu_state(const gpu_survey *gpu, health_evidence *evidence);
+
+void judge_node(const node_survey *before, const node_survey *now, double minutes,
+                const health_limits *limits, health_evidence *evidence);
+
+typedef struct {
+    const char *pci; /* this rank's GPU; empty on the CPU back end */
+    bool for_node;   /* this rank also answers for the switches, and without a GPU for all GPUs */
+    double counts_from; /* seconds since boot; earlier reports are history */
+} log_watch;
+/* For `counts_from`: `seconds` ago, but never after what the log holds now. */
+double kernel_log_time_ago(double seconds);
+void judge_kernel_log(const log_watch *watch, health_evidence *evidence);
+
+/* For the judges. The part that a fault or a reading is about, and what follows from it. */
+typedef struct {
+    culprit_scope scope;
+    culprit_cause cause;
+    culprit_remedy remedy;
+    const char *part;
+} suspect_part;
+void evidence_add(health_evidence *evidence, const culprit_event *event);
+void evidence_say(health_evidence *evidence, culprit_event_kind kind, const char *format, ...)
+    PRINTF_LIKE(3);
+void evidence_fault(health_evidence *evidence, suspect_part suspect, double measured, double limit,
+                    const char *format, ...) PRINTF_LIKE(5);
+/* A fault if it is below `least`, and with a `least` of 0 a reading named `quantity`. */
+void evidence_level(health_evidence *evidence, suspect_part suspect, const char *quantity,
+                    double measured, double least, const char *words);
+/* A fault if the counter grew by more than `allowed`, and a note if it grew at all. */
+void evidence_growth(health_evidence *evidence, suspect_part suspect, double before, double now,
+                     double allowed, const char *words);
+/* What a limit for one minute allows in that many, or in less than one. */
+double allowed_in(double minutes, double a_minute);
+
+#endif

@@ -1,0 +1,201 @@
+#include "kernel_log.h"
+
+#include "culprit/inventory.h"
+#include "machine.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+/* More than any ring buffer holds: a log that is being flooded must not keep the reader. */
+static const long MAX_RECORDS = 2000000;
+
+#define HARDWARE(what, remedy)                                                                     \
+    { REPORT_HARDWARE, what, CAUSE_GPU_HARDWARE, remedy }
+#define HARMLESS(kind, what)                                                                       \
+    { kind, what, CAUSE_NONE, REMEDY_RETEST }
+
+static const struct {
+    int xid;
+    report_meaning meaning;
+} XIDS[] = {
+    {8, HARMLESS(REPORT_APPLICATION, "a kernel ran into the watchdog")},
+    {13, HARMLESS(REPORT_APPLICATION, "a kernel raised an exception")},
+    {31, HARMLESS(REPORT_APPLICATION, "a kernel used a bad address")},
+    {43, HARMLESS(REPORT_APPLICATION, "a program was stopped after its own fault")},
+    {45, HARMLESS(REPORT_APPLICATION, "clean-up after a killed program or an earlier error")},
+    {48, HARDWARE("a double-bit ECC error", REMEDY_REPLACE)},
+    {62, HARDWARE("a microcontroller halted", REMEDY_RETEST)},
+    {63, HARMLESS(REPORT_HANDLED, "a row was remapped, or a page retired")},
+    {64, HARDWARE("remapping a row failed", REMEDY_REPLACE)},
+    {79, HARDWARE("the GPU fell off the bus", REMEDY_RESEAT)},
+    {92, HARDWARE("single-bit ECC errors at a high rate", REMEDY_REPLACE)},
+    {94, HARDWARE("a contained memory error", REMEDY_RETEST)},
+    {95, HARDWARE("an uncontained memory error", REMEDY_REPLACE)},
+    {109, HARMLESS(REPORT_APPLICATION, "a context switch timed out")},
+    {119, HARDWARE("the GPU's system processor did not answer", REMEDY_RETEST)},
+    {120, HARDWARE("the GPU's system processor failed", REMEDY_RETEST)},
+    {121, HARMLESS(REPORT_HANDLED, "a corrected error on the link to the CPU")},
+    {140, HARDWARE("an ECC error that could not be recovered", REMEDY_REPLACE)},
+    {143, HARDWARE("the GPU failed to start", REMEDY_RESEAT)},
+    {154, HARMLESS(REPORT_HANDLED, "the driver's advice changed, after another Xid")},
+};
+static const report_meaning UNSORTED = HARMLESS(REPORT_UNSORTED, "of a kind that is not judged");
+static const report_meaning LINK_FATAL = {REPORT_HARDWARE, "a fatal NVLink error", CAUSE_FABRIC,
+                                          REMEDY_RESEAT};
+static const report_meaning LINK_SURVIVED = HARMLESS(REPORT_HANDLED, "a non-fatal NVLink error");
+static const report_meaning PCIE_FATAL = HARDWARE("a fatal PCIe error", REMEDY_RESEAT);
+
+/* Only the message's words tell a link that died from one that recovered. */
+static const report_meaning *link_meaning(const char *line) {
+    if (strcasestr(line, "nonfatal") || strcasestr(line, "non-fatal"))
+        return &LINK_SURVIVED;
+    return strcasestr(line, "fatal") ? &LINK_FATAL : &UNSORTED;
+}
+
+kernel_report kernel_report_of_xid(int xid, const char *line) {
+    kernel_report report = {.meaning = &UNSORTED};
+    SET_FIELD(report.name, "Xid %d", xid);
+    SET_FIELD(report.line, "%s", line);
+    if (xid == 74 || (xid >= 144 && xid <= 150))
+        report.meaning = link_meaning(line);
+    for (size_t i = 0; i < COUNT_OF(XIDS); i++)
+        if (XIDS[i].xid == xid)
+            report.meaning = &XIDS[i].meaning;
+    return report;
+}
+
+static void set_address(kernel_report *report, const char *text) {
+    unsigned long parts[3];
+    for (size_t i = 0; i < COUNT_OF(parts); i++) {
+        char *end = NULL;
+        parts[i] = strtoul(text, &end, 16);
+        if (end == text || (i < 2 && *end++ != ':'))
+            return;
+        text = end;
+    }
+    SET_FIELD(report->pci, "%04lx:%02lx:%02lx", parts[0], parts[1], parts[2]);
+}
+
+/* "(PCI:0000:3b:00): 79, ...", in which old drivers leave out the "PCI:". */
+static bool parse_numbered(const char *message, const char *bracket, bool of_switch,
+                           kernel_report *report) {
+    const char *close = strstr(bracket, "): ");
+    long number = close ? strtol(close + strlen("): "), NULL, 10) : 0;
+    if (number <= 0 || number > 999999)
+        return false;
+    *report = kernel_report_of_xid((int)number, message);
+    if (of_switch) {
+        SET_FIELD(report->name, "SXid %ld", number);
+        report->meaning = link_meaning(message);
+        report->of_switch = true;
+        /* An error's further lines only dump registers. */
+        if (report->meaning == &UNSORTED)
+            return false;
+    }
+    set_address(report, bracket + strlen(text_starts_with(bracket, "(PCI:") ? "(PCI:" : "("));
+    return true;
+}
+
+bool kernel_report_parse(const char *message, kernel_report *report) {
+    const char *found = NULL;
+    if ((found = strstr(message, "NVRM: Xid (")))
+        return parse_numbered(message, strchr(found, '('), false, report);
+    if ((found = strstr(message, ": SXid (")))
+        return parse_numbered(message, strchr(found, '('), true, report);
+    if (text_starts_with(message, "NVRM: GPU ") && strstr(message, "fallen off the bus")) {
+        *report = kernel_report_of_xid(79, message);
+        found = message + strlen("NVRM: GPU ");
+        set_address(report, text_starts_with(found, "at ") ? found + strlen("at ") : found);
+        return report->pci[0] != '\0';
+    }
+    if (text_starts_with(message, "nvidia ") && strstr(message, "PCIe Bus Error") &&
+        strstr(message, "(Fatal)")) {
+        *report = (kernel_report){.meaning = &PCIE_FATAL, .name = "PCIe"};
+        SET_FIELD(report->line, "%s", message);
+        set_address(report, message + strlen("nvidia "));
+        return report->pci[0] != '\0';
+    }
+    return false;
+}
+
+culprit_event kernel_report_fault(const kernel_report *report) {
+    culprit_event event = event_new(EVENT_FAULT);
+    event.scope = report->of_switch ? SCOPE_NODE : SCOPE_DEVICE;
+    event.cause = (uint8_t)report->meaning->cause;
+    event.remedy = (uint8_t)report->meaning->remedy;
+    SET_FIELD(event.stage, "xid");
+    SET_FIELD(event.part, "%s", report->name);
+    SET_FIELD(event.text, "%s, %s%s%s", report->name, report->meaning->what,
+              report->line[0] ? ": " : "", report->line);
+    text_make_printable(event.text);
+    return event;
+}
+
+/* "PRIORITY,SEQUENCE,MICROSECONDS,FLAGS;MESSAGE". A priority of 8 or more is a program's. */
+static const char *kernel_message(const char *record, double *time) {
+    char *end = NULL;
+    bool from_kernel = strtoul(record, &end, 10) < 8;
+    const char *stamp = end > record && *end == ',' ? strchr(end + 1, ',') : NULL;
+    const char *message = stamp ? strchr(stamp, ';') : NULL;
+    if (!message || !from_kernel)
+        return NULL;
+    *time = (double)strtoull(stamp + 1, NULL, 10) / 1e6;
+    return message + 1;
+}
+
+static FILE *open_log(culprit_error *error) {
+    /* The device refuses a read that is shorter than its next record. */
+    static char buffer[16384];
+    char *path = machine_path("/dev/kmsg");
+    int file = open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+    FILE *log = file < 0 ? NULL : fdopen(file, "r");
+    if (!log)
+        error_format(error, "%s: %s", path, strerror(errno));
+    else
+        setvbuf(log, buffer, _IOFBF, sizeof buffer);
+    if (!log && file >= 0)
+        close(file);
+    free(path);
+    return log;
+}
+
+bool kernel_log_read(void (*found)(const kernel_report *report, void *context), void *context,
+                     double *last_time, culprit_error *error) {
+    kernel_report report;
+    const char *planted = getenv(PLANTED_KERNEL_MESSAGE);
+    if (planted && kernel_report_parse(planted, &report)) {
+        report.time = INFINITY;
+        found(&report, context);
+    }
+    FILE *log = open_log(error);
+    if (!log)
+        return false;
+    char record[2048];
+    *last_time = -1;
+    for (long count = 0; count < MAX_RECORDS; count++) {
+        if (!fgets(record, sizeof record, log)) {
+            /* The ring buffer overtook this reader, which goes on at its oldest record. */
+            if (feof(log) || (errno != EPIPE && errno != EINTR))
+                break;
+            clearerr(log);
+            continue;
+        }
+        record[strcspn(record, "\r\n")] = '\0';
+        double time = 0;
+        const char *message = kernel_message(record, &time);
+        if (!message)
+            continue;
+        *last_time = fmax(*last_time, time);
+        if (kernel_report_parse(message, &report)) {
+            report.time = time;
+            found(&report, context);
+        }
+    }
+    (void)fclose(log);
+    return *last_time >= 0 || FAIL(error, "/dev/kmsg holds no kernel messages");
+}

@@ -1,0 +1,59 @@
+#include "nvml_library.h"
+
+#include <dlfcn.h>
+#include <string.h>
+
+static void *library;
+static gpu_distress distress;
+
+void *nvml_symbol(const char *name) {
+    return dlsym(library, name);
+}
+
+nvmlReturn_t nvml_noticed(nvmlReturn_t code) {
+    gpu_distress seen = code == NVML_ERROR_INSUFFICIENT_POWER  ? DISTRESS_POWER_CABLES
+                        : code == NVML_ERROR_CORRUPTED_INFOROM ? DISTRESS_CORRUPT_INFOROM
+                        : code == NVML_ERROR_RESET_REQUIRED    ? DISTRESS_RESET_REQUIRED
+                        : code == NVML_ERROR_GPU_IS_LOST       ? DISTRESS_LOST
+                                                               : DISTRESS_NONE;
+    if (seen != DISTRESS_NONE && distress != DISTRESS_LOST)
+        distress = seen;
+    return code;
+}
+
+gpu_distress nvml_take_distress(void) {
+    gpu_distress taken = distress;
+    distress = DISTRESS_NONE;
+    return taken;
+}
+
+const char *nvml_error_text(nvmlReturn_t code) {
+    __typeof__(nvmlErrorString) *describe = nvml_symbol("nvmlErrorString");
+    return describe ? describe(code) : "an error";
+}
+
+bool nvml_start(culprit_error *error) {
+    library = dlopen("libnvidia-ml.so.1", RTLD_NOW);
+    if (!library)
+        return FAIL(error, "NVML does not load (%s)", dlerror());
+    nvmlReturn_t code = NVML(nvmlInitWithFlags, 0);
+    /* Trouble at this point may be any GPU's. */
+    nvml_take_distress();
+    return code == NVML_SUCCESS ||
+           FAIL(error, "NVML does not start: %s (%d)", nvml_error_text(code), (int)code);
+}
+
+bool nvml_find(const char *uuid, nvmlDevice_t *device, culprit_error *error) {
+    nvmlReturn_t code = NVML(nvmlDeviceGetHandleByUUID, uuid, device);
+    if (code == NVML_SUCCESS && !text_starts_with(uuid, "MIG-"))
+        return true;
+    char instance_uuid[128];
+    nvmlDevice_t instance = NULL;
+    SET_FIELD(instance_uuid, "MIG%s", uuid + strcspn(uuid, "-"));
+    if (NVML_OK(nvmlDeviceGetHandleByUUID, instance_uuid, &instance) &&
+        NVML_OK(nvmlDeviceGetDeviceHandleFromMigDeviceHandle, instance, device))
+        return true;
+    /* The search passes the other GPUs, so a lost one may be a neighbour. */
+    nvml_take_distress();
+    return FAIL(error, "NVML does not find the GPU: %s (%d)", nvml_error_text(code), (int)code);
+}

@@ -1,0 +1,28 @@
+/* NVML, which comes with the driver and so may be absent or older than its header. */
+#ifndef HEALTH_NVML_LIBRARY_H
+#define HEALTH_NVML_LIBRARY_H
+
+#include "monitor.h"
+
+/* Older drivers have only the names that newer headers deprecate. */
+#pragma GCC diagnostic ignored "-Wdeprecated-declarations"
+#include <nvml.h>
+
+/* Calls the library's `name`, which has the type of the header's `like`. */
+#define NVML_AS(like, name, ...)                                                                   \
+    nvml_noticed(nvml_symbol(#name) ? ((__typeof__(like) *)nvml_symbol(#name))(__VA_ARGS__)        \
+                                    : NVML_ERROR_FUNCTION_NOT_FOUND)
+#define NVML(name, ...) NVML_AS(name, name, __VA_ARGS__)
+#define NVML_OK(name, ...) (NVML(name, __VA_ARGS__) == NVML_SUCCESS)
+
+void *nvml_symbol(const char *name);
+nvmlReturn_t nvml_noticed(nvmlReturn_t code);
+/* The gravest answer of any call since the last time that this was asked. */
+gpu_distress nvml_take_distress(void);
+const char *nvml_error_text(nvmlReturn_t code);
+
+MUST_CHECK bool nvml_start(culprit_error *error);
+/* For a MIG instance, the GPU that it is part of. */
+MUST_CHECK bool nvml_find(const char *uuid, nvmlDevice_t *device, culprit_error *error);
+
+#endif

@@ -1,0 +1,258 @@
+#include "nvml_library.h"
+
+#include <math.h>
+
+/* A link that idles slows down, and takes a moment to come back under load. */
+static const int PCIE_LOOKS = 10;
+static const double PCIE_LOOK_SECONDS = 0.05;
+
+/* The value of a call of the form f(device, unsigned *). */
+#define UNSIGNED_FROM(name, device, scratch)                                                       \
+    (NVML_OK(name, device, &(scratch)) ? (double)(scratch) : NAN)
+
+static double field(nvmlDevice_t device, unsigned id, unsigned scope) {
+    nvmlFieldValue_t answer = {.fieldId = id, .scopeId = scope};
+    if (!NVML_OK(nvmlDeviceGetFieldValues, device, 1, &answer) ||
+        nvml_noticed(answer.nvmlReturn) != NVML_SUCCESS)
+        return NAN;
+    switch (answer.valueType) {
+    case NVML_VALUE_TYPE_DOUBLE:
+        return answer.value.dVal;
+    case NVML_VALUE_TYPE_UNSIGNED_LONG:
+    case NVML_VALUE_TYPE_UNSIGNED_LONG_LONG:
+    case NVML_VALUE_TYPE_SIGNED_LONG_LONG:
+        return answer.value.sllVal < 0 ? NAN : (double)answer.value.sllVal;
+    default:
+        return answer.value.uiVal;
+    }
+}
+
+static void read_identity(nvmlDevice_t device, gpu_survey *gpu) {
+    if (!NVML_OK(nvmlDeviceGetUUID, device, gpu->uuid, sizeof gpu->uuid))
+        gpu->uuid[0] = '\0';
+    if (!NVML_OK(nvmlDeviceGetName, device, gpu->model, sizeof gpu->model))
+        gpu->model[0] = '\0';
+    nvmlPciInfo_t pci;
+    if (NVML_OK(nvmlDeviceGetPciInfo_v3, device, &pci))
+        SET_FIELD(gpu->pci, "%04x:%02x:%02x.0", pci.domain, pci.bus, pci.device);
+    int major = 0, minor = 0;
+    if (NVML_OK(nvmlDeviceGetCudaComputeCapability, device, &major, &minor))
+        gpu->values[GPU_CAPABILITY] = 10 * major + minor;
+    nvmlMemory_t memory;
+    if (NVML_OK(nvmlDeviceGetMemoryInfo, device, &memory)) {
+        gpu->values[GPU_MEMORY] = (double)memory.total;
+        gpu->values[GPU_MEMORY_FREE] = (double)memory.free;
+    }
+    nvmlComputeMode_t mode;
+    gpu->values[GPU_COMPUTE_MODE] = UNSIGNED_FROM(nvmlDeviceGetComputeMode, device, mode);
+    unsigned current = 0, pending = 0;
+    if (NVML_OK(nvmlDeviceGetMigMode, device, &current, &pending))
+        gpu->values[GPU_MIG_ENABLED] = current;
+}
+
+static void read_pcie(nvmlDevice_t device, gpu_survey *gpu) {
+    double *values = gpu->values;
+    unsigned number = 0;
+    values[GPU_PCIE_MAX_WIDTH] = UNSIGNED_FROM(nvmlDeviceGetMaxPcieLinkWidth, device, number);
+    double best = UNSIGNED_FROM(nvmlDeviceGetMaxPcieLinkGeneration, device, number);
+    for (int look = 0; look < PCIE_LOOKS; look++) {
+        double width = UNSIGNED_FROM(nvmlDeviceGetCurrPcieLinkWidth, device, number);
+        double generation = UNSIGNED_FROM(nvmlDeviceGetCurrPcieLinkGeneration, device, number);
+        /* Some hypervisors answer 0. */
+        values[GPU_PCIE_WIDTH] = fmax(values[GPU_PCIE_WIDTH], width > 0 ? width : NAN);
+        values[GPU_PCIE_GENERATION] =
+            fmax(values[GPU_PCIE_GENERATION], generation > 0 ? generation : NAN);
+        if (!(generation < best || width < values[GPU_PCIE_MAX_WIDTH]))
+            break;
+        clock_sleep(PCIE_LOOK_SECONDS);
+    }
+    values[GPU_PCIE_REPLAYS] = UNSIGNED_FROM(nvmlDeviceGetPcieReplayCounter, device, number);
+}
+
+static double ecc_errors(nvmlDevice_t device, nvmlMemoryErrorType_t type) {
+    unsigned long long count = 0;
+    return NVML_OK(nvmlDeviceGetTotalEccErrors, device, type, NVML_VOLATILE_ECC, &count)
+               ? (double)count
+               : NAN;
+}
+
+static void read_ecc(nvmlDevice_t device, gpu_survey *gpu) {
+    nvmlEnableState_t current, pending;
+    if (NVML_OK(nvmlDeviceGetEccMode, device, &current, &pending))
+        gpu->values[GPU_ECC_ENABLED] = current == NVML_FEATURE_ENABLED;
+    gpu->values[GPU_ECC_CORRECTED] = ecc_errors(device, NVML_MEMORY_ERROR_TYPE_CORRECTED);
+    gpu->values[GPU_ECC_UNCORRECTED] = ecc_errors(device, NVML_MEMORY_ERROR_TYPE_UNCORRECTED);
+}
+
+static void read_repairs(nvmlDevice_t device, gpu_survey *gpu) {
+    double *values = gpu->values;
+    unsigned corrected = 0, uncorrected = 0, pending = 0, failed = 0;
+    if (NVML_OK(nvmlDeviceGetRemappedRows, device, &corrected, &uncorrected, &pending, &failed)) {
+        values[GPU_ROWS_REMAPPED] = (double)corrected + uncorrected;
+        values[GPU_REMAP_PENDING] = pending != 0;
+        values[GPU_REMAP_FAILED] = failed != 0;
+    } else {
+        values[GPU_ROWS_REMAPPED] =
+            field(device, NVML_FI_DEV_RETIRED_SBE, 0) + field(device, NVML_FI_DEV_RETIRED_DBE, 0);
+        values[GPU_REMAP_PENDING] = field(device, NVML_FI_DEV_RETIRED_PENDING, 0);
+    }
+#ifdef nvmlRepairStatus_v1
+    nvmlRepairStatus_t repair = {.version = nvmlRepairStatus_v1};
+    if (NVML_OK(nvmlDeviceGetRepairStatus, device, &repair))
+        values[GPU_REPAIR_PENDING] = repair.bChannelRepairPending || repair.bTpcRepairPending;
+#endif
+#ifdef NVML_FI_DEV_GET_GPU_RECOVERY_ACTION
+    values[GPU_RECOVERY_ACTION] = field(device, NVML_FI_DEV_GET_GPU_RECOVERY_ACTION, 0);
+#endif
+    NVML(nvmlDeviceValidateInforom, device); /* its answer counts as distress */
+}
+
+static double nvlink_errors(nvmlDevice_t device, unsigned link, unsigned id,
+                            nvmlNvLinkErrorCounter_t older) {
+    double count = field(device, id, link);
+    unsigned long long older_count = 0;
+    if (isnan(count) && NVML_OK(nvmlDeviceGetNvLinkErrorCounter, device, link, older, &older_count))
+        return (double)older_count;
+    return count;
+}
+
+static void read_nvlinks(nvmlDevice_t device, gpu_survey *gpu) {
+    for (unsigned link = 0; link < MAX_NVLINKS; link++) {
+        nvlink_state *state = &gpu->nvlinks[link];
+        nvmlEnableState_t active;
+        if (!NVML_OK(nvmlDeviceGetNvLinkState, device, link, &active))
+            continue;
+        state->active = active == NVML_FEATURE_ENABLED;
+        state->replays = nvlink_errors(device, link, NVML_FI_DEV_NVLINK_ERROR_DL_REPLAY,
+                                       NVML_NVLINK_ERROR_DL_REPLAY);
+        state->recoveries = nvlink_errors(device, link, NVML_FI_DEV_NVLINK_ERROR_DL_RECOVERY,
+                                          NVML_NVLINK_ERROR_DL_RECOVERY);
+        state->crc_errors = nvlink_errors(device, link, NVML_FI_DEV_NVLINK_ERROR_DL_CRC,
+                                          NVML_NVLINK_ERROR_DL_CRC_FLIT);
+#ifdef NVML_FI_DEV_NVLINK_COUNT_LINK_RECOVERY_EVENTS
+        /* Blackwell has other counters. */
+        if (isnan(state->recoveries))
+            state->recoveries = field(device, NVML_FI_DEV_NVLINK_COUNT_LINK_RECOVERY_EVENTS, link);
+        if (isnan(state->crc_errors))
+            state->crc_errors = field(device, NVML_FI_DEV_NVLINK_COUNT_RCV_ERRORS, link);
+#endif
+    }
+}
+
+static void set_fabric(gpu_survey *gpu, unsigned state, nvmlReturn_t status) {
+    bool complete = state == NVML_GPU_FABRIC_STATE_COMPLETED;
+    if (state == NVML_GPU_FABRIC_STATE_NOT_SUPPORTED ||
+        (complete && status == NVML_ERROR_NOT_SUPPORTED))
+        return;
+    gpu->values[GPU_FABRIC_REGISTERED] = complete && status == NVML_SUCCESS;
+    gpu->values[GPU_FABRIC_ERROR] = complete ? status : NVML_SUCCESS;
+}
+
+static void read_fabric(nvmlDevice_t device, gpu_survey *gpu) {
+#ifdef nvmlGpuFabricInfo_v2
+    nvmlGpuFabricInfoV_t newer = {.version = nvmlGpuFabricInfo_v2};
+    if (NVML_OK(nvmlDeviceGetGpuFabricInfoV, device, &newer)) {
+        set_fabric(gpu, newer.state, newer.status);
+        unsigned degraded = newer.healthMask >> NVML_GPU_FABRIC_HEALTH_MASK_SHIFT_DEGRADED_BW & 3;
+        if (gpu->values[GPU_FABRIC_REGISTERED] == 1)
+            gpu->values[GPU_FABRIC_DEGRADED] =
+                degraded == NVML_GPU_FABRIC_HEALTH_MASK_DEGRADED_BW_TRUE;
+        return;
+    }
+#endif
+    nvmlGpuFabricInfo_t older = {0};
+    if (NVML_OK(nvmlDeviceGetGpuFabricInfo, device, &older))
+        set_fabric(gpu, older.state, older.status);
+}
+
+static void read_power(nvmlDevice_t device, gpu_survey *gpu) {
+    double *values = gpu->values;
+    unsigned milliwatts = 0;
+    values[GPU_POWER_LIMIT] =
+        UNSIGNED_FROM(nvmlDeviceGetEnforcedPowerLimit, device, milliwatts) / 1e3;
+    values[GPU_DEFAULT_POWER_LIMIT] =
+        UNSIGNED_FROM(nvmlDeviceGetPowerManagementDefaultLimit, device, milliwatts) / 1e3;
+#ifdef NVML_FI_DEV_CLOCKS_EVENT_REASON_HW_THERM_SLOWDOWN
+    values[GPU_THERMAL_SLOWDOWN] =
+        field(device, NVML_FI_DEV_CLOCKS_EVENT_REASON_HW_THERM_SLOWDOWN, 0) / 1e9;
+    values[GPU_POWER_BRAKE] =
+        field(device, NVML_FI_DEV_CLOCKS_EVENT_REASON_HW_POWER_BRAKE_SLOWDOWN, 0) / 1e9;
+#endif
+}
+
+static void read_processes(nvmlDevice_t device, gpu_survey *gpu) {
+    nvmlProcessInfo_t found[MAX_GPU_PROCESSES] = {0};
+    unsigned count = MAX_GPU_PROCESSES;
+    if (!NVML_OK(nvmlDeviceGetComputeRunningProcesses_v3, device, &count, found))
+        return;
+    gpu->values[GPU_PROCESS_COUNT] = count;
+    for (unsigned i = 0; i < count && i < MAX_GPU_PROCESSES; i++) {
+        bool known = found[i].usedGpuMemory != (unsigned long long)NVML_VALUE_NOT_AVAILABLE;
+        gpu->processes[i] =
+            (gpu_process){found[i].pid, known ? (double)found[i].usedGpuMemory : NAN};
+    }
+}
+
+static void announce(gpu_survey *gpu, const char *step) {
+    SET_FIELD(gpu->unread, "NVML, asked %s,", step);
+    monitor_write(gpu, sizeof *gpu);
+}
+
+static void finish(gpu_survey *gpu, const char *unread) {
+    SET_FIELD(gpu->unread, "%s", unread);
+    monitor_write(gpu, sizeof *gpu);
+}
+
+static void survey(nvmlDevice_t device, gpu_survey *gpu) {
+    static const struct {
+        const char *name;
+        void (*read)(nvmlDevice_t device, gpu_survey *gpu);
+    } steps[] = {
+        {"for the GPU's name", read_identity},
+        {"about PCIe", read_pcie},
+        {"about ECC", read_ecc},
+        {"about row remapping", read_repairs},
+        {"about NVLink", read_nvlinks},
+        {"about the fabric", read_fabric},
+        {"about power", read_power},
+        {"for other processes", read_processes},
+    };
+    for (size_t i = 0; i < COUNT_OF(steps) && gpu->distress != DISTRESS_LOST; i++) {
+        announce(gpu, steps[i].name);
+        steps[i].read(device, gpu);
+        gpu_distress distress = nvml_take_distress();
+        gpu->distress = distress != DISTRESS_NONE ? distress : gpu->distress;
+    }
+    finish(gpu, "");
+}
+
+static void survey_all(gpu_survey *gpu) {
+    unsigned count = 0;
+    if (!NVML_OK(nvmlDeviceGetCount_v2, &count) || count == 0)
+        finish(gpu, "NVML lists no GPU");
+    for (unsigned index = 0; index < count && index < MACHINE_MAX_GPUS; index++) {
+        *gpu = gpu_survey_blank();
+        gpu->index = index;
+        announce(gpu, "for the GPU");
+        nvmlDevice_t device = NULL;
+        nvmlReturn_t code = NVML(nvmlDeviceGetHandleByIndex_v2, index, &device);
+        gpu->distress = nvml_take_distress();
+        if (code == NVML_SUCCESS)
+            survey(device, gpu);
+        else
+            finish(gpu, nvml_error_text(code));
+    }
+}
+
+void monitor_survey_gpus(const char *uuid) {
+    gpu_survey gpu = gpu_survey_blank();
+    announce(&gpu, "to start");
+    culprit_error error;
+    nvmlDevice_t device = NULL;
+    if (!nvml_start(&error) || (uuid && !nvml_find(uuid, &device, &error)))
+        finish(&gpu, error.text);
+    else if (uuid)
+        survey(device, &gpu);
+    else
+        survey_all(&gpu);
+}

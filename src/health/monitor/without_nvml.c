@@ -1,0 +1,16 @@
+#include "monitor.h"
+
+static const char REASON[] = "Culprit was built without nvml.h";
+
+void monitor_watch(const char *uuid, double interval) {
+    (void)uuid;
+    (void)interval;
+    monitor_write_blind_spot(REASON);
+}
+
+void monitor_survey_gpus(const char *uuid) {
+    (void)uuid;
+    gpu_survey gpu = gpu_survey_blank();
+    SET_FIELD(gpu.unread, "%s", REASON);
+    monitor_write(&gpu, sizeof gpu);
+}

@@ -1,0 +1,109 @@
+/* What the driver and the adapters say at one moment. Asking can hang, so `culprit-monitor` does it
+ * and these plain records cross a pipe. Every number is NaN where it could not be read. */
+#ifndef HEALTH_SURVEY_H
+#define HEALTH_SURVEY_H
+
+#include "child.h"
+#include "infiniband.h"
+#include "machine.h"
+
+typedef enum {
+    GPU_CAPABILITY, /* 90 for sm_90 */
+    GPU_MEMORY,
+    GPU_MEMORY_FREE,
+    GPU_COMPUTE_MODE,
+    GPU_MIG_ENABLED,
+    GPU_ECC_ENABLED,
+    GPU_ECC_CORRECTED, /* both since the driver was loaded */
+    GPU_ECC_UNCORRECTED,
+    GPU_ROWS_REMAPPED, /* or pages retired, before Ampere */
+    GPU_REMAP_PENDING,
+    GPU_REMAP_FAILED,
+    GPU_REPAIR_PENDING,
+    GPU_RECOVERY_ACTION,
+    GPU_PCIE_WIDTH,
+    GPU_PCIE_MAX_WIDTH,
+    GPU_PCIE_GENERATION,
+    GPU_PCIE_REPLAYS,
+    GPU_FABRIC_REGISTERED,
+    GPU_FABRIC_ERROR, /* NVML's code */
+    GPU_FABRIC_DEGRADED,
+    GPU_THERMAL_SLOWDOWN, /* seconds that the hardware has halved its clocks, for each reason */
+    GPU_POWER_BRAKE,
+    GPU_POWER_LIMIT, /* watts */
+    GPU_DEFAULT_POWER_LIMIT,
+    GPU_PROCESS_COUNT,
+    GPU_VALUE_COUNT
+} gpu_value;
+
+enum {
+    COMPUTE_MODE_PROHIBITED = 2,
+    COMPUTE_MODE_EXCLUSIVE = 3,
+    MAX_NVLINKS = 36,
+    MAX_GPU_PROCESSES = 64,
+};
+
+/* NVML's answers that are themselves evidence. */
+typedef enum {
+    DISTRESS_NONE,
+    DISTRESS_POWER_CABLES,
+    DISTRESS_CORRUPT_INFOROM,
+    DISTRESS_LOST,
+    DISTRESS_RESET_REQUIRED,
+} gpu_distress;
+
+typedef struct {
+    double active, replays, recoveries, crc_errors;
+} nvlink_state;
+
+typedef struct {
+    unsigned pid;
+    double memory;
+} gpu_process;
+
+typedef struct {
+    unsigned index;
+    char unread[256]; /* why all or the rest is unread; empty for a whole survey */
+    bool stopped;     /* by a hang or a crash */
+    gpu_distress distress;
+    char uuid[96], pci[20], model[96];
+    double values[GPU_VALUE_COUNT];
+    nvlink_state nvlinks[MAX_NVLINKS];
+    gpu_process processes[MAX_GPU_PROCESSES];
+} gpu_survey;
+gpu_survey gpu_survey_blank(void);
+
+typedef struct {
+    char unread[256];
+    size_t port_count, gpu_count;
+    network_port ports[MAX_PORTS];
+    pci_gpu gpus[MACHINE_MAX_GPUS];
+} node_survey;
+
+/* What libcuda says to a program in this environment. */
+typedef struct {
+    char unread[256];
+    bool stopped, hung; /* by a crash or a hang */
+    bool loaded;
+    int version; /* 13000 for CUDA 13.0 */
+    int code;    /* of the call that failed, or 0 */
+    char error[64];
+    size_t count;
+    struct {
+        char pci[20], model[96];
+        int capability;
+    } visible[MACHINE_MAX_GPUS];
+} driver_survey;
+
+/* Each takes its deadline and callback from `how`. With a NULL `uuid`, every GPU is surveyed.
+ * There is always one record; where there is no GPU, it only says why. The caller frees them. */
+NEVER_NULL gpu_survey *survey_gpus(const char *uuid, child_request how, size_t *count);
+node_survey survey_node(child_request how);
+driver_survey survey_driver(child_request how);
+
+/* How many processes on the GPU are not Culprit's, and which; NaN where that cannot be told.
+ * `own_pid` is a process known to be there, or 0; `most_own` bounds how many can be ours. */
+double gpu_other_processes(const gpu_survey *gpu, unsigned own_pid, int most_own, char *names,
+                           size_t size);
+
+#endif
