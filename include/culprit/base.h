@@ -38,6 +38,8 @@ typedef struct {
 } text_buffer;
 void text_append(text_buffer *buffer, const char *format, ...) PRINTF_LIKE(2);
 void text_append_bytes(text_buffer *buffer, const void *bytes, size_t length);
+/* Quoted where a shell would otherwise read more into it than one word. */
+void text_append_shell_word(text_buffer *buffer, const char *word);
 
 /* A list of owned strings. Starts as {0}. */
 typedef struct {
@@ -63,6 +65,11 @@ typedef struct {
 } culprit_error;
 void error_format(culprit_error *error, const char *format, ...) PRINTF_LIKE(2);
 #define FAIL(error, ...) (error_format(error, __VA_ARGS__), false)
+
+/* Appends the file's first `most` bytes. */
+MUST_CHECK bool file_read(const char *path, size_t most, text_buffer *bytes, culprit_error *error);
+MUST_CHECK bool file_write(const char *path, const void *bytes, size_t length,
+                           culprit_error *error);
 
 /* The path of a file shipped with this program, such as "share/culprit/configs/quick.yaml" or
  * "libexec/culprit/culprit-worker-cpu". The build tree has the layout of an installation. */

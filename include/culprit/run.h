@@ -132,6 +132,8 @@ static inline culprit_cell *run_cell(const culprit_run *run, size_t rank, size_t
 const char *rank_state_name(culprit_rank_state state);
 const char *retest_kind_name(culprit_retest_kind kind);
 
+/* Of several outcomes the heaviest stays: it says most about its rank. */
+int outcome_weight(culprit_status status, culprit_basis basis);
 /* Folds one repeat into its cell. Counters add up, and the first failure stays, unless it was only
  * shared and the new one is the rank's own. */
 void cell_record(culprit_cell *cell, const culprit_result *result);

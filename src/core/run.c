@@ -48,8 +48,7 @@ const char *retest_kind_name(culprit_retest_kind kind) {
     return names[kind];
 }
 
-/* A cell keeps the outcome that says most about its rank. */
-static int weight(culprit_status status, culprit_basis basis) {
+int outcome_weight(culprit_status status, culprit_basis basis) {
     if (status_is_failure(status))
         return basis == BASIS_SHARED ? 3 : basis == BASIS_TIE ? 4 : 5;
     if (status == STATUS_BLOCKED)
@@ -60,7 +59,7 @@ static int weight(culprit_status status, culprit_basis basis) {
 void cell_record(culprit_cell *cell, const culprit_result *result) {
     if (!status_is_failure(cell->seen))
         cell->digest = result->digest;
-    if (weight(result->status, result->basis) > weight(cell->seen, cell->basis)) {
+    if (outcome_weight(result->status, result->basis) > outcome_weight(cell->seen, cell->basis)) {
         cell->status = cell->seen = result->status;
         cell->cause = result->cause;
         cell->basis = result->basis;

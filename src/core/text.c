@@ -41,6 +41,19 @@ void text_append_bytes(text_buffer *buffer, const void *bytes, size_t length) {
     buffer->text[buffer->length] = '\0';
 }
 
+void text_append_shell_word(text_buffer *buffer, const char *word) {
+    static const char plain[] =
+        "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-+=.,:/@%";
+    if (word[0] && !word[strspn(word, plain)]) {
+        text_append(buffer, "%s", word);
+        return;
+    }
+    text_append(buffer, "'");
+    for (; *word; word++)
+        text_append_bytes(buffer, *word == '\'' ? "'\\''" : word, *word == '\'' ? 4 : 1);
+    text_append(buffer, "'");
+}
+
 char *text_copy(const char *text) {
     size_t size = strlen(text) + 1;
     return memcpy(allocate(size, 1), text, size);

@@ -1,0 +1,69 @@
+/* Validates what a worker reports. */
+#include "wire.h"
+
+#include <math.h>
+#include <string.h>
+
+#define END_FIELD(field) ((field)[sizeof(field) - 1] = '\0')
+#define CLEAN_FIELD(field) (END_FIELD(field), text_make_printable(field))
+
+static bool read_whole(const wire_message *message, void *value, size_t size) {
+    if (message->length != size)
+        return false;
+    memcpy(value, message->body, size);
+    return true;
+}
+
+static bool is_boolean(const bool *flag) {
+    return *(const unsigned char *)flag <= 1;
+}
+
+static bool is_amount(double value) {
+    return isfinite(value) && value >= 0;
+}
+
+static bool clean_result(culprit_result *result) {
+    CLEAN_FIELD(result->stage);
+    CLEAN_FIELD(result->message);
+    CLEAN_FIELD(result->settings);
+    CLEAN_FIELD(result->fingerprint);
+    CLEAN_FIELD(result->transport);
+    return result->status >= STATUS_PASS && result->status < STATUS_COUNT &&
+           result->cause < CAUSE_COUNT && result->basis < BASIS_COUNT &&
+           is_amount(result->seconds) && is_amount(result->rate) && is_amount(result->worst_rate) &&
+           isfinite(result->worst_at);
+}
+
+bool wire_read_outcome(const wire_message *message, wire_outcome *outcome) {
+    return read_whole(message, outcome, sizeof *outcome) && is_boolean(&outcome->left_early) &&
+           clean_result(&outcome->result);
+}
+
+bool wire_read_devices(const wire_message *message, wire_devices *devices) {
+    if (!read_whole(message, devices, sizeof *devices) || !is_boolean(&devices->refused) ||
+        devices->count > WIRE_MAX_DEVICES)
+        return false;
+    for (size_t i = 0; i < devices->count; i++) {
+        CLEAN_FIELD(devices->devices[i].uuid);
+        CLEAN_FIELD(devices->devices[i].pci);
+        CLEAN_FIELD(devices->devices[i].model);
+    }
+    culprit_inventory *inventory = &devices->inventory;
+    END_FIELD(inventory->serial);
+    END_FIELD(inventory->vbios);
+    END_FIELD(inventory->driver);
+    END_FIELD(inventory->libraries);
+    END_FIELD(inventory->environment);
+    END_FIELD(inventory->ports);
+    return clean_result(&devices->result);
+}
+
+bool wire_read_event(const wire_message *message, culprit_event *event) {
+    if (!read_whole(message, event, sizeof *event))
+        return false;
+    CLEAN_FIELD(event->stage);
+    CLEAN_FIELD(event->part);
+    CLEAN_FIELD(event->text);
+    return event->kind < EVENT_KIND_COUNT && event->cause < CAUSE_COUNT &&
+           event->scope < SCOPE_COUNT && event->remedy < REMEDY_COUNT;
+}
