@@ -1,0 +1,15 @@
+/* Rates from the run of a known-good machine. */
+#ifndef CLUSTER_BASELINE_H
+#define CLUSTER_BASELINE_H
+
+#include "culprit/run.h"
+#include "plan.h"
+
+/* Whether it has a rate for any of the plan's cases. */
+bool baseline_fits(const culprit_run *baseline, const culprit_plan *plan, const char *backend);
+/* The median rate at which that model passed the case, or 0. A joint part's rate depends on the
+ * size of its group, so it counts only from a run of `rank_count` ranks. */
+double baseline_rate(const culprit_run *baseline, const culprit_case *spec, const char *model,
+                     size_t rank_count);
+
+#endif

@@ -1,0 +1,65 @@
+/* Running a plan on many ranks, from inside the MPI job or from outside it. */
+#ifndef CLUSTER_CLUSTER_H
+#define CLUSTER_CLUSTER_H
+
+#include "culprit/run.h"
+#include "plan.h"
+
+typedef enum {
+    LAUNCHED_NO,
+    LAUNCHED_WITH_LINES, /* by `culprit launch`, whose standard error is a log */
+    LAUNCHED_WITH_BAR,   /* the same, on a terminal */
+} launched_by;
+
+/* The command line of `run`. Strings are NULL where the option was left out. */
+typedef struct {
+    const char *plan, *file, *backend, *expected_nodes, *baseline, *python;
+    text_list injected;
+    plan_extras extras;
+    uint64_t seed;
+    double duration; /* 0: once through the plan */
+    bool until_fail, share_gpu, force, dry_run;
+    char *command_line;
+    launched_by launched;
+    size_t first_case; /* of the first time through the plan, when `launch` restarts a job */
+} run_request;
+
+/* All that a request names, read and checked before any work. */
+typedef struct {
+    culprit_plan plan;
+    plan_floors *floors;
+    culprit_run *baseline; /* or NULL */
+    text_list expected_nodes;
+} run_inputs;
+MUST_CHECK bool inputs_load(const run_request *request, run_inputs *inputs, culprit_error *error);
+void inputs_free(run_inputs *inputs);
+/* A run of that many ranks in which nothing has happened yet. */
+NEVER_NULL culprit_run *inputs_new_run(const run_request *request, const run_inputs *inputs,
+                                       size_t rank_count);
+
+/* Every rank joins. The one that `leads` may then call cluster_lead, and must end with
+ * cluster_dismiss; the others serve until it does. */
+MUST_CHECK bool cluster_join(bool *leads, culprit_error *error);
+int cluster_serve(void);
+/* NULL when the run was refused, before any work. */
+culprit_run *cluster_lead(const run_request *request, const run_inputs *inputs,
+                          culprit_error *error);
+void cluster_dismiss(const run_request *request, int exit_code);
+/* The width of the terminal that this descriptor's output reaches, or 0. mpirun gives its ranks a
+ * terminal for one stream and a pipe for the other, wherever its own output goes. */
+int cluster_terminal_columns(int stream);
+
+typedef struct {
+    const char *hostfile, *hosts, *launcher; /* NULL where left out */
+    int ranks_per_node;                      /* 0: one for each GPU */
+    text_list launcher_arguments;
+    bool quiet; /* no progress */
+} launch_request;
+
+/* Writes the request's file, and returns what it holds; or NULL when nothing ran. */
+culprit_run *cluster_launch(const launch_request *launch, const run_request *request,
+                            const run_inputs *inputs, culprit_error *error);
+/* What `launch` runs on each host first. */
+int cluster_answer_roll_call(const char *backend, double timeout, const char *token_file);
+
+#endif

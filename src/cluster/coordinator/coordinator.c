@@ -1,0 +1,140 @@
+/* A run from start to end. */
+#include "coordinator.h"
+
+#include "blame.h"
+#include "mail.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+/* One without a device fails the first case, so that the matrix shows why its row is empty. */
+static void fail_ranks_without_devices(coordinator *lead) {
+    for (size_t rank = 0; rank < lead->run->rank_count; rank++) {
+        rank_state *state = &lead->ranks[rank];
+        if (is_active(lead, rank) && !lead->run->ranks[rank].device.uuid[0]) {
+            ledger_fold(lead, rank, &state->listing->result);
+            ledger_settle(lead, rank);
+            ledger_set_state(lead, rank, RANK_RETIRED);
+        }
+        free(state->listing);
+        state->listing = NULL;
+    }
+}
+
+static void announce(coordinator *lead) {
+    const culprit_run *run = lead->run;
+    progress_say(&lead->progress,
+                 "culprit: plan %s on %zu %s rank%s, %zu node%s; seed %llu; writing %s",
+                 run->plan_name, run->rank_count, run->backend, run->rank_count == 1 ? "" : "s",
+                 lead->nodes.count, lead->nodes.count == 1 ? "" : "s",
+                 (unsigned long long)run->seed, lead->request->file);
+    if (lead->inputs->baseline && run->slow_below == 0)
+        progress_say(&lead->progress, "culprit: rates are compared with the baseline only when the "
+                                      "plan sets slow_below, on the CPU or a shared GPU");
+}
+
+static bool any_rank_active(const coordinator *lead) {
+    for (size_t rank = 0; rank < lead->run->rank_count; rank++)
+        if (is_active(lead, rank))
+            return true;
+    return false;
+}
+
+static bool has_finding(const culprit_run *run) {
+    culprit_diagnosis diagnosis = blame_run(run);
+    bool found = diagnosis.finding_count > 0;
+    diagnosis_free(&diagnosis);
+    return found;
+}
+
+/* A cycle is always finished, so that the checks at the end of a plan see the whole load. */
+static bool wants_another_cycle(const coordinator *lead) {
+    const run_request *request = lead->request;
+    bool time_left =
+        request->duration > 0 ? run_clock(lead) < request->duration : request->until_fail;
+    return time_left && any_rank_active(lead) && !(request->until_fail && has_finding(lead->run));
+}
+
+static bool run_plan(coordinator *lead) {
+    for (;; lead->cycle++, lead->case_index = 0) {
+        for (; lead->case_index < lead->run->case_count; lead->case_index++)
+            if (any_rank_active(lead) && !case_run(lead))
+                return false;
+        if (!wants_another_cycle(lead))
+            return true;
+    }
+}
+
+static void close_file(coordinator *lead, bool reached_end) {
+    culprit_run *run = lead->run;
+    ledger_flush_rows(lead);
+    ledger_flush_heartbeats(lead);
+    run->ended = clock_unix();
+    run->complete = reached_end && lead->store && !lead->evidence_lost;
+    culprit_error error;
+    if (lead->store && !store_close(lead->store, &error)) {
+        progress_say(&lead->progress, "culprit: %s", error.text);
+        run->complete = false;
+    }
+    progress_end(&lead->progress);
+    if (reached_end)
+        progress_tell_launch(lead->request->launched, LAUNCH_FINISHED);
+    progress_tell_launch(lead->request->launched, LAUNCH_CLOSED);
+}
+
+static void release(coordinator *lead) {
+    for (size_t rank = 0; rank < lead->run->rank_count; rank++) {
+        free(lead->ranks[rank].listing);
+        case_free(&lead->ranks[rank].streak.common);
+    }
+    for (size_t i = 0; i < lead->run->case_count; i++) {
+        free(lead->links[i].schedule.pairs);
+        free(lead->links[i].rows);
+    }
+    case_free(&lead->joint_streak.common);
+    nodes_free(&lead->nodes);
+    free(lead->links);
+    free(lead->ranks);
+    free(lead->known_events);
+}
+
+culprit_run *coordinator_run(rank_supervisor *supervisor, const run_request *request,
+                             const run_inputs *inputs, bool *every_rank_answers,
+                             culprit_error *error) {
+    size_t rank_count = (size_t)mail_size();
+    if (rank_count > RUN_MAX_RANKS || request->first_case >= inputs->plan.case_count) {
+        error_format(error, "a run takes at most %d ranks, and starts at one of its plan's cases",
+                     RUN_MAX_RANKS);
+        return NULL;
+    }
+    coordinator lead = {.supervisor = supervisor,
+                        .request = request,
+                        .inputs = inputs,
+                        .run = inputs_new_run(request, inputs, rank_count),
+                        .ranks = allocate(rank_count, sizeof *lead.ranks),
+                        .links = allocate(inputs->plan.case_count, sizeof *lead.links),
+                        .progress = progress_begin(request, &inputs->plan),
+                        .case_index = request->first_case,
+                        .clock_origin = clock_seconds()};
+    events_begin(&lead);
+    bool listed = round_list_devices(&lead);
+    bool accepted = (!listed || (muster_ranks(&lead, error) && links_prepare(&lead, error))) &&
+                    store_create(request->file, request->force, lead.run, &lead.store, error);
+    if (accepted)
+        progress_tell_launch(request->launched, LAUNCH_OPENED);
+    if (accepted && listed) {
+        announce(&lead);
+        fail_ranks_without_devices(&lead);
+    }
+    if (accepted)
+        close_file(&lead, listed && run_plan(&lead));
+    progress_end(&lead.progress);
+
+    for (size_t rank = 0; rank < rank_count; rank++)
+        *every_rank_answers &= lead.run->ranks[rank].state != RANK_LOST;
+    release(&lead);
+    if (accepted)
+        return lead.run;
+    run_free(lead.run);
+    return NULL;
+}

@@ -1,0 +1,120 @@
+/* The table of events has a fixed size, and a burn-in runs for hours. What findings rest on always
+ * gets in, once. Details of failures and notes get a share for each rank, so that one noisy rank
+ * cannot crowd out the evidence against another. */
+#include "coordinator.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+
+enum {
+    EVENTS_PER_RANK = 80,
+    DETAILED_FAILURES = 3, /* of one cell */
+    DETAILS_PER_TASK = 40,
+    FAILURES_TOLD = 8, /* of one case, on standard error */
+};
+
+void events_begin(coordinator *lead) {
+    culprit_run *run = lead->run;
+    run->event_extent.capacity = 1024 + EVENTS_PER_RANK * run->rank_count + 4 * run->case_count;
+    lead->known_capacity = 2 * run->event_extent.capacity;
+    lead->known_events = allocate(lead->known_capacity, sizeof *lead->known_events);
+}
+
+static uint64_t identity_of(const culprit_event *event) {
+    /* One reason for `unsupported` does for all ranks; one blind spot does for all cases. */
+    bool for_all_ranks = strcmp(event->stage, "unsupported") == 0;
+    int32_t where[] = {event->kind, for_all_ranks ? -1 : event->rank,
+                       event->kind == EVENT_BLIND_SPOT ? -1 : event->case_index, event->round};
+    uint64_t hash = hash_bytes(0, where, sizeof where);
+    hash = hash_bytes(hash, event->part, strlen(event->part));
+    hash = hash_bytes(hash, event->stage, strlen(event->stage));
+    if (event->kind == EVENT_READING)
+        hash = hash_bytes(hash, &event->measured, sizeof event->measured);
+    return hash_bytes(hash, event->text, strlen(event->text)) | 1;
+}
+
+static uint64_t *known_slot(const coordinator *lead, uint64_t identity) {
+    size_t slot = (identity >> 1) % lead->known_capacity;
+    while (lead->known_events[slot] && lead->known_events[slot] != identity)
+        slot = (slot + 1) % lead->known_capacity;
+    return &lead->known_events[slot];
+}
+
+static bool has_room(coordinator *lead, const culprit_event *event) {
+    const culprit_run *run = lead->run;
+    if (event->rank < 0 || event->kind == EVENT_READING || event->kind == EVENT_BLIND_SPOT)
+        return true;
+    rank_state *state = &lead->ranks[event->rank];
+    size_t share = run->event_extent.capacity / run->rank_count;
+    if (event->kind == EVENT_NOTE)
+        return strcmp(event->stage, "inject") == 0 || strcmp(event->stage, "unsupported") == 0 ||
+               state->notes++ < share / 4;
+
+    const culprit_cell *cell = run_cell(run, (size_t)event->rank, lead->case_index);
+    bool first_of_cell = cell->failures == 0 && state->task_details == 0;
+    bool seen_enough = event->round == 0 && cell->failures >= DETAILED_FAILURES;
+    bool spacious = run->event_extent.count < run->event_extent.capacity / 2;
+    if (event->kind != EVENT_FAILURE && state->task_details++ >= DETAILS_PER_TASK)
+        return false;
+    if (event->kind == EVENT_FAULT && (first_of_cell || !seen_enough))
+        return true;
+    return !seen_enough && (state->details++ < share / 3 || spacious);
+}
+
+void events_add(coordinator *lead, int32_t rank, bool in_case, culprit_event *event) {
+    event->rank = rank;
+    event->case_index = in_case ? (int32_t)lead->case_index : -1;
+    event->round = lead->retest_round;
+    text_make_printable(event->text);
+    bool is_routine = event->kind == EVENT_NOTE && strcmp(event->stage, "inject") != 0 &&
+                      strcmp(event->stage, "skipped") != 0;
+    if (is_routine && (lead->cycle > 0 || lead->repeat > 0))
+        return;
+    /* Two wrong elements may differ only in their numbers. */
+    uint64_t identity = identity_of(event), unused = 0;
+    uint64_t *slot = event->kind == EVENT_MISMATCH ? &unused : known_slot(lead, identity);
+    if (*slot)
+        return;
+    if (!has_room(lead, event))
+        lead->run->event_extent.dropped++;
+    else if (run_add_event(lead->run, event) >= 0)
+        *slot = identity;
+    else if (event->kind == EVENT_FAULT || event->kind == EVENT_READING)
+        lead->evidence_lost = true;
+}
+
+static void tell_failure(coordinator *lead, size_t rank, const culprit_result *result) {
+    if (lead->retest_round > 0 || run_cell(lead->run, rank, lead->case_index)->failures > 0 ||
+        lead->failures_told++ > FAILURES_TOLD)
+        return;
+    if (lead->failures_told > FAILURES_TOLD)
+        progress_say(&lead->progress, "  and more");
+    else
+        progress_say(&lead->progress, "  rank %zu on %s %s %s at %s: %s", rank,
+                     lead->run->ranks[rank].node, result->basis == BASIS_OWN ? "has" : "sees",
+                     cause_name(result->cause), result->stage, result->message);
+}
+
+void events_of_failure(coordinator *lead, size_t rank, const culprit_result *result) {
+    culprit_event event = event_new(EVENT_FAILURE);
+    event.time = run_clock(lead);
+    event.cause = result->cause;
+    event.seed = lead->seed;
+    event.measured = result->error_code;
+    SET_FIELD(event.stage, "%s", result->stage);
+    SET_FIELD(event.text, "%s", result->message);
+    events_add(lead, (int32_t)rank, true, &event);
+    tell_failure(lead, rank, result);
+}
+
+void events_note(coordinator *lead, int32_t rank, const char *stage, const char *format, ...) {
+    culprit_event event = event_new(EVENT_NOTE);
+    event.time = run_clock(lead);
+    SET_FIELD(event.stage, "%s", stage);
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(event.text, sizeof event.text, format, arguments);
+    va_end(arguments);
+    events_add(lead, rank, true, &event);
+}

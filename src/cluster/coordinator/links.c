@@ -1,0 +1,93 @@
+/* A `links` case: its rounds of pairs, into the table of links. */
+#include "coordinator.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+bool links_prepare(coordinator *lead, culprit_error *error) {
+    culprit_run *run = lead->run;
+    for (size_t i = 0; i < run->case_count; i++) {
+        link_plan *plan = &lead->links[i];
+        if (!(run->cases[i].parts & PART_PAIRS))
+            continue;
+        bool scheduled = schedule_pairs(run, &lead->nodes, &run->cases[i], &plan->schedule);
+        size_t rows = 2 * plan->schedule.count;
+        run->link_extent.capacity += rows;
+        if (!scheduled || run->link_extent.capacity > 2 * (size_t)PAIRS_MAX)
+            return FAIL(error,
+                        "the plan's links cases come to more than %d pairs on %zu ranks: "
+                        "use pairs: sample, or fewer rounds",
+                        PAIRS_MAX, run->rank_count);
+        if (rows == 0 && run->rank_count > 1)
+            return FAIL(error, "'%s' has no pair to test here: every node has one rank",
+                        run->cases[i].label);
+        plan->rows = allocate(rows, sizeof *plan->rows);
+        memset(plan->rows, 0xff, rows * sizeof *plan->rows);
+    }
+    return true;
+}
+
+static void record_link(coordinator *lead, long *row, const link_pair *pair, int receiver) {
+    const culprit_result *answer = &lead->ranks[pair->ends[receiver]].answer;
+    bool is_new = *row < 0;
+    if (is_new) {
+        culprit_link link = {.case_index = (int32_t)lead->case_index,
+                             .from = pair->ends[!receiver],
+                             .to = pair->ends[receiver]};
+        SET_FIELD(link.port, "%s", pair->port);
+        *row = run_add_link(lead->run, &link);
+    }
+    culprit_link *link = &lead->run->links[*row];
+    if (outcome_weight(answer->status, answer->basis) > outcome_weight(link->status, link->basis)) {
+        link->status = answer->status;
+        link->cause = answer->cause;
+        link->basis = answer->basis;
+    }
+    link->mismatches += answer->mismatches;
+    if (!link->transport[0])
+        SET_FIELD(link->transport, "%s", answer->transport);
+    if (answer->rate > 0 && (link->rate == 0 || answer->rate < link->rate))
+        link->rate = (float)answer->rate;
+    if (is_new)
+        ledger_flush_rows(lead);
+    else
+        LEDGER_WRITE(lead, store_write_link, (size_t)*row);
+}
+
+static void on_answer(coordinator *lead, const task_group *group, size_t rank) {
+    link_plan *plan = &lead->links[lead->case_index];
+    const link_pair *pair = (const link_pair *)group->ranks; /* its first member */
+    int receiver = pair->ends[1] == (int32_t)rank;
+    record_link(lead, &plan->rows[2 * (pair - plan->schedule.pairs) + receiver], pair, receiver);
+    if (!is_active(lead, rank))
+        return;
+    run_cell(lead->run, rank, lead->case_index)->in_group = true;
+    ledger_fold(lead, rank, &lead->ranks[rank].answer);
+}
+
+/* A rank that hangs by itself would cost a timeout for each of its pairs. */
+static bool is_fit(const coordinator *lead, const bool *taking_part, int32_t rank) {
+    const culprit_result *so_far = &lead->ranks[rank].repeat;
+    return taking_part[rank] && is_active(lead, (size_t)rank) &&
+           !(so_far->status == STATUS_HANG && so_far->basis == BASIS_OWN);
+}
+
+bool links_run(coordinator *lead, const bool *taking_part) {
+    const pair_schedule *schedule = &lead->links[lead->case_index].schedule;
+    task_group *groups = allocate(lead->run->rank_count, sizeof *groups);
+    bool going = true;
+    for (size_t next = 0; going && next < schedule->count;) {
+        size_t count = 0;
+        int32_t round = schedule->pairs[next].round;
+        for (; next < schedule->count && schedule->pairs[next].round == round; next++) {
+            const link_pair *pair = &schedule->pairs[next];
+            if (is_fit(lead, taking_part, pair->ends[0]) &&
+                is_fit(lead, taking_part, pair->ends[1]))
+                groups[count++] = (task_group){pair->ends, 2, &lead->run->cases[lead->case_index],
+                                               .together = true, .port = pair->port};
+        }
+        going = round_run(lead, groups, count, on_answer);
+    }
+    free(groups);
+    return going;
+}

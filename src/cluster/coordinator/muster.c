@@ -1,0 +1,117 @@
+/* From what each rank can see to its place in the run. */
+#include "coordinator.h"
+#include "mail.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+static const char *node_name(const coordinator *lead, size_t node) {
+    return lead->run->ranks[node_ranks(&lead->nodes, node)[0]].node;
+}
+
+/* Every rank of the CPU back end counts as a device of its own. */
+static void name_cpu_devices(coordinator *lead) {
+    for (size_t node = 0; node < lead->nodes.count; node++) {
+        for (size_t local = 0; local < node_size(&lead->nodes, node); local++) {
+            wire_devices *listing = lead->ranks[node_ranks(&lead->nodes, node)[local]].listing;
+            const char *name = node_name(lead, node);
+            if (listing && listing->count > 0 && !listing->devices[0].uuid[0] && strlen(name) < 80)
+                SET_FIELD(listing->devices[0].uuid, "CPU-%s-%zu", name, local);
+            else if (listing && listing->count > 0 && !listing->devices[0].uuid[0])
+                SET_FIELD(listing->devices[0].uuid, "CPU-%016llx-%zu",
+                          (unsigned long long)hash_bytes(0, name, strlen(name)), local);
+        }
+    }
+}
+
+static bool is_surplus(const coordinator *lead, size_t rank) {
+    const wire_devices *listing = lead->ranks[rank].listing;
+    return listing && listing->count > 0 && !lead->run->ranks[rank].device.uuid[0];
+}
+
+/* Too many ranks on one node is a missing GPU; the same excess on all is a wrong command line. */
+static bool judge_surplus(coordinator *lead, culprit_error *error) {
+    bool same_everywhere = true;
+    size_t first_surplus = 0;
+    for (size_t node = 0; node < lead->nodes.count; node++) {
+        size_t surplus = 0, size = node_size(&lead->nodes, node);
+        for (size_t local = 0; local < size; local++) {
+            size_t rank = (size_t)node_ranks(&lead->nodes, node)[local];
+            if (!is_surplus(lead, rank))
+                continue;
+            surplus++;
+            culprit_result *result = &lead->ranks[rank].listing->result;
+            *result = (culprit_result){
+                .status = STATUS_ERROR, .cause = CAUSE_NO_DEVICE, .stage = "device"};
+            SET_FIELD(result->message, "no GPU is left for this rank: the node's %zu ranks see %d",
+                      size, lead->run->ranks[rank].node_devices);
+        }
+        if (node == 0)
+            first_surplus = surplus;
+        same_everywhere &= surplus == first_surplus;
+    }
+    int32_t devices = lead->run->ranks[0].node_devices;
+    if (!same_everywhere || first_surplus == 0 || devices < lead->run->expected_gpus)
+        return true;
+    return FAIL(error,
+                "%s has %zu ranks, but they see %d GPU%s. Start one rank for each GPU, or add "
+                "--share-gpu; if a GPU is missing, expect.gpus_per_node in the plan makes that a "
+                "finding",
+                node_name(lead, 0), node_size(&lead->nodes, 0), devices, devices == 1 ? "" : "s");
+}
+
+static void send_placements(coordinator *lead) {
+    culprit_run *run = lead->run;
+    bool *shared = allocate(run->rank_count, sizeof *shared);
+    find_shared_devices(run, shared);
+    wire_placement placement = {.node_of = lead->nodes.node_of, .injected = run->injected};
+    placement.own.rank_count = (int32_t)run->rank_count;
+    placement.own.timeout = lead->inputs->plan.timeout;
+    for (size_t node = 0; node < lead->nodes.count; node++)
+        text_list_add(&placement.nodes, "%s", node_name(lead, node));
+    text_buffer body = {0};
+    wire_pack_placement(&placement, &body);
+
+    for (size_t node = 0; node < lead->nodes.count; node++) {
+        placement.own.node_ranks = (int32_t)node_size(&lead->nodes, node);
+        for (int32_t local = 0; local < placement.own.node_ranks; local++) {
+            int32_t rank = node_ranks(&lead->nodes, node)[local];
+            placement.own.rank = rank;
+            placement.own.local_rank = local;
+            placement.own.shared_gpu = shared[rank];
+            placement.own.device = run->ranks[rank].device;
+            run->shared_gpu |= shared[rank];
+            memcpy(body.text, &placement.own, sizeof placement.own);
+            if (is_active(lead, (size_t)rank))
+                mail_send(rank, MESSAGE_PLACEMENT, 0, body.text, body.length);
+        }
+    }
+    free(body.text);
+    text_list_free(&placement.nodes);
+    free(shared);
+}
+
+bool muster_ranks(coordinator *lead, culprit_error *error) {
+    culprit_run *run = lead->run;
+    for (size_t rank = 0; rank < run->rank_count; rank++) {
+        const wire_devices *listing = lead->ranks[rank].listing;
+        if (listing && listing->refused)
+            return FAIL(error, "on %s: %s", run->ranks[rank].node, listing->result.message);
+    }
+    lead->nodes = nodes_of_run(run);
+    name_cpu_devices(lead);
+    visible_devices *visible = allocate(run->rank_count, sizeof *visible);
+    for (size_t rank = 0; rank < run->rank_count; rank++) {
+        const wire_devices *listing = lead->ranks[rank].listing;
+        if (!listing)
+            continue;
+        visible[rank] = (visible_devices){listing->devices, listing->count};
+        run->ranks[rank].inventory = listing->inventory;
+    }
+    map_devices(run, &lead->nodes, visible, lead->request->share_gpu);
+    free(visible);
+    if (!judge_surplus(lead, error))
+        return false;
+    send_placements(lead);
+    return true;
+}

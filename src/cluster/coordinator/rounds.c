@@ -1,0 +1,211 @@
+/* Sends out a round of orders, and waits until every rank has answered or is lost. */
+#include "catalog.h"
+#include "coordinator.h"
+#include "health.h"
+#include "mail.h"
+#include "process/interrupt.h"
+
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+static const double WATCH_SECONDS = 0.1;
+
+static void tell_busy_members(coordinator *lead, task_group *group, message_type type) {
+    group->called_off = true;
+    for (size_t i = 0; i < group->count; i++)
+        if (lead->ranks[group->ranks[i]].group == group)
+            mail_send(group->ranks[i], type, lead->task, NULL, 0);
+}
+
+static void set_stalled(rank_state *state, bool stalled) {
+    if (stalled != state->stalled)
+        state->group->stalled += stalled ? 1 : (size_t)-1;
+    state->stalled = stalled;
+}
+
+static void check_for_deadlock(coordinator *lead, task_group *group) {
+    if (!group->called_off && group->busy > 0 && group->stalled == group->busy)
+        tell_busy_members(lead, group, MESSAGE_GIVE_UP);
+}
+
+static void take_answer(coordinator *lead, size_t rank, const culprit_result *answer,
+                        bool left_early) {
+    rank_state *state = &lead->ranks[rank];
+    task_group *group = state->group;
+    set_stalled(state, false);
+    state->answer = *answer;
+    state->group = NULL;
+    group->busy--;
+    lead->busy--;
+    if (left_early && group->together && !group->called_off)
+        tell_busy_members(lead, group, MESSAGE_CANCEL);
+    if (lead->on_answer && !lead->stopping)
+        lead->on_answer(lead, group, rank);
+}
+
+static void lose_rank(coordinator *lead, size_t rank) {
+    culprit_result lost = {.status = STATUS_LOST, .cause = CAUSE_LOST, .stage = "supervisor"};
+    SET_FIELD(lost.message, "no word from this rank for %.0f s", lead->silence_limit);
+    ledger_fold(lead, rank, &lost);
+    ledger_settle(lead, rank);
+    ledger_set_state(lead, rank, RANK_LOST);
+    if (lead->ranks[rank].group)
+        take_answer(lead, rank, &lost, true);
+}
+
+static void take_join(coordinator *lead, size_t rank, const wire_message *message) {
+    char name[NODE_NAME_SIZE];
+    SET_FIELD(name, "%.*s", (int)message->length, (const char *)message->body);
+    text_make_printable(name);
+    SET_FIELD(lead->run->ranks[rank].node, "%s",
+              node_expected_as(name, &lead->inputs->expected_nodes));
+}
+
+static void take_report(coordinator *lead, const wire_message *message) {
+    size_t rank = (size_t)message->peer;
+    if (lead->run->ranks[rank].state == RANK_LOST)
+        return;
+    rank_state *state = &lead->ranks[rank];
+    state->heard = awake_seconds();
+    lead->run->ranks[rank].last_heard = run_clock(lead);
+    bool owed = state->group && message->task == lead->task;
+    culprit_event event;
+    wire_outcome outcome;
+
+    if (message->type == MESSAGE_JOIN) {
+        take_join(lead, rank, message);
+    } else if (message->type == MESSAGE_STOP) {
+        lead->stopping = true;
+    } else if (message->type == MESSAGE_MONITOR) {
+        ledger_monitor(lead, rank, message);
+    } else if (message->type == MESSAGE_HEARTBEAT && owed && message->length == 1) {
+        set_stalled(state, message->body[0]);
+        check_for_deadlock(lead, state->group);
+    } else if (message->type == MESSAGE_EVENT && wire_read_event(message, &event)) {
+        events_add(lead, (int32_t)rank, owed, &event);
+    } else if (message->type == MESSAGE_RESULT && owed && wire_read_outcome(message, &outcome)) {
+        take_answer(lead, rank, &outcome.result, outcome.left_early);
+    } else if (message->type == MESSAGE_DEVICES && owed) {
+        state->listing = allocate(1, sizeof *state->listing);
+        if (!wire_read_devices(message, state->listing))
+            *state->listing = (wire_devices){
+                .result = {.status = STATUS_ERROR,
+                           .cause = CAUSE_LIBRARY_MISMATCH,
+                           .message = "this rank runs another release of Culprit than rank 0"}};
+        take_answer(lead, rank, &state->listing->result, false);
+    }
+}
+
+static void watch_ranks(coordinator *lead, double now) {
+    bool beat = now - lead->last_beat >= heartbeat_seconds(lead->inputs->plan.timeout);
+    for (size_t rank = 0; rank < lead->run->rank_count; rank++) {
+        if (lead->run->ranks[rank].state == RANK_LOST || rank == COORDINATOR_RANK)
+            continue;
+        if (now - lead->ranks[rank].heard > lead->silence_limit)
+            lose_rank(lead, rank);
+        else if (beat)
+            mail_send((int)rank, MESSAGE_CARRY_ON, 0, NULL, 0);
+    }
+    if (beat) {
+        ledger_flush_heartbeats(lead);
+        lead->last_beat = now;
+    }
+    progress_tick(&lead->progress);
+}
+
+static bool await_answers(coordinator *lead) {
+    do {
+        supervisor_step(lead->supervisor);
+        for (wire_message *message; (message = mail_receive()); free(message)) {
+            if (message->type <= MESSAGE_STREAM)
+                supervisor_receive(lead->supervisor, message);
+            else
+                take_report(lead, message);
+            if (message->type == MESSAGE_RESULT)
+                lead->supervisor->last_activity = awake_seconds();
+        }
+        ledger_flush_rows(lead);
+        double now = awake_seconds();
+        if (now - lead->last_watch >= WATCH_SECONDS && !lead->stopping) {
+            watch_ranks(lead, now);
+            lead->last_watch = now;
+        }
+    } while (lead->busy > 0 && !lead->stopping);
+    lead->stopping |= interrupt_requested();
+    return !lead->stopping;
+}
+
+static void expect_answer(coordinator *lead, task_group *group, int32_t rank) {
+    lead->ranks[rank].group = group;
+    lead->ranks[rank].task_details = 0;
+    group->busy++;
+    lead->busy++;
+}
+
+bool round_list_devices(coordinator *lead) {
+    const run_request *request = lead->request;
+    wire_start start = {.timeout = lead->inputs->plan.timeout};
+    SET_FIELD(start.backend, "%s", request->backend);
+    SET_FIELD(start.python, "%s", request->python ? request->python : "");
+    /* A supervisor is silent while it chooses its worker. */
+    lead->silence_limit =
+        fmax(start.timeout, request->python ? HEALTH_CHOICE_SECONDS : START_UP_SECONDS);
+
+    task_group everyone = {0};
+    lead->task++;
+    for (size_t rank = 0; rank < lead->run->rank_count; rank++) {
+        SET_FIELD(lead->run->ranks[rank].node, "unknown");
+        lead->ranks[rank].heard = awake_seconds();
+        expect_answer(lead, &everyone, (int32_t)rank);
+        mail_send((int)rank, MESSAGE_START, lead->task, &start, sizeof start);
+    }
+    bool listed = await_answers(lead);
+    lead->silence_limit = start.timeout + heartbeat_seconds(start.timeout);
+    return listed;
+}
+
+static void send_orders(coordinator *lead, task_group *group) {
+    wire_order order = {.spec = *group->spec,
+                        .members = (int32_t *)group->ranks,
+                        .member_count = group->together ? group->count : 0};
+    order.own.together = group->together;
+    /* A joint part that follows the ranks' own goes on in the same workers. */
+    bool follows = group->together && (group->spec->parts & PART_ALONE);
+    order.own.fresh_worker = catalog_find(group->spec->check)->fresh_worker && !follows;
+    order.own.seed = lead->seed;
+    order.own.ballots_hash = group->ballots_hash;
+    SET_FIELD(order.own.port, "%s", group->port ? group->port : "");
+    text_buffer body = {0};
+    wire_pack_order(&order, &body);
+    for (size_t i = 0; i < group->count; i++) {
+        order.own.ballot = lead->ranks[group->ranks[i]].ballot;
+        order.own.clock = run_clock(lead);
+        memcpy(body.text, &order.own, sizeof order.own);
+        expect_answer(lead, group, group->ranks[i]);
+        mail_send(group->ranks[i], MESSAGE_ORDER, lead->task, body.text, body.length);
+    }
+    free(body.text);
+}
+
+static uint64_t hash_ballots(const coordinator *lead, const task_group *group) {
+    culprit_ballot *ballots = allocate(group->count, sizeof *ballots);
+    for (size_t i = 0; i < group->count; i++)
+        ballots[i] = lead->ranks[group->ranks[i]].ballot;
+    uint64_t hash = hash_bytes(0, ballots, group->count * sizeof *ballots);
+    free(ballots);
+    return hash;
+}
+
+bool round_run(coordinator *lead, task_group *groups, size_t count, answer_handler *on_answer) {
+    if (lead->stopping)
+        return false;
+    lead->task++;
+    lead->on_answer = on_answer;
+    for (size_t i = 0; i < count; i++) {
+        if (groups[i].together)
+            groups[i].ballots_hash = hash_ballots(lead, &groups[i]);
+        send_orders(lead, &groups[i]);
+    }
+    return await_answers(lead);
+}

@@ -1,0 +1,67 @@
+/* Reads and checks what a command line names. */
+#include "baseline.h"
+#include "cluster.h"
+#include "culprit/hostlist.h"
+#include "store.h"
+
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+static const double DEFAULT_SLOW_BELOW = 0.9;
+
+bool inputs_load(const run_request *request, run_inputs *inputs, culprit_error *error) {
+    *inputs = (run_inputs){0};
+    culprit_plan *plan = &inputs->plan;
+    if (!plan_load(request->plan, &request->extras, plan, error) ||
+        !hostlist_expand(request->expected_nodes ? request->expected_nodes : plan->expected_nodes,
+                         &inputs->expected_nodes, error) ||
+        !floors_load(&inputs->floors, error))
+        return false;
+    if (request->baseline && !store_read(request->baseline, &inputs->baseline, error))
+        return false;
+    if (request->baseline && !baseline_fits(inputs->baseline, plan, request->backend))
+        return FAIL(error,
+                    "the baseline %s has no rate for any case of this plan on the %s back end; "
+                    "make it with the same plan",
+                    request->baseline, request->backend);
+    return request->dry_run || store_check_path(request->file, request->force, error);
+}
+
+void inputs_free(run_inputs *inputs) {
+    plan_free(&inputs->plan);
+    floors_free(inputs->floors);
+    run_free(inputs->baseline);
+    text_list_free(&inputs->expected_nodes);
+}
+
+static void replace(char **text, char *fresh) {
+    free(*text);
+    *text = fresh;
+}
+
+culprit_run *inputs_new_run(const run_request *request, const run_inputs *inputs,
+                            size_t rank_count) {
+    const culprit_plan *plan = &inputs->plan;
+    culprit_run *run = run_new(rank_count, plan->case_count);
+    SET_FIELD(run->tool_version, "%s", CULPRIT_VERSION);
+    SET_FIELD(run->backend, "%s", request->backend);
+    run->seed = request->seed;
+    run->began = clock_unix();
+    replace(&run->plan_name, text_copy(plan->name));
+    replace(&run->plan_text, text_copy(plan->text));
+    replace(&run->command_line, text_copy(request->command_line));
+    replace(&run->expected_nodes, hostlist_fold(&inputs->expected_nodes));
+    for (size_t i = 0; i < request->injected.count; i++)
+        replace(&run->injected,
+                text_format("%s%s%s", run->injected, i ? "\n" : "", request->injected.items[i]));
+    run->expected_gpus = plan->expected_gpus;
+    run->shared_gpu = request->share_gpu;
+    bool steady_rates = strcmp(request->backend, "cuda") == 0 && !request->share_gpu;
+    run->slow_below = !isnan(plan->slow_below) ? plan->slow_below
+                      : steady_rates           ? DEFAULT_SLOW_BELOW
+                                               : 0;
+    for (size_t i = 0; i < plan->case_count; i++)
+        run->cases[i] = case_copy(&plan->cases[i]);
+    return run;
+}

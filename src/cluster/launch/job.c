@@ -1,0 +1,164 @@
+/* One MPI job: its arguments, its placement, and the outer deadline. */
+#include "launch.h"
+
+#include "process/interrupt.h"
+#include "progress.h"
+#include "supervisor/supervisor.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+static const double SHORTEST_SILENCE_SECONDS = 20, SILENCE_IN_TIMEOUTS = 2;
+static const double START_SECONDS_PER_RANK = 0.25, LONGEST_START_SECONDS = 600;
+static const double EXIT_SECONDS = 5;
+
+static void add_option(text_list *words, const char *name, const char *value) {
+    if (value)
+        text_list_add(words, "--%s=%s", name, value);
+}
+
+/* They travel in a file, since mpirun would take a ':' or an '-x' among them for its own. */
+bool job_write_arguments(const launch_state *launch, const run_request *request,
+                         culprit_error *error) {
+    text_list words = {0};
+    char *directory = get_current_dir_name();
+    add_option(&words, "job-directory", directory);
+    free(directory);
+    add_option(&words, "job-launched",
+               !launch->uses_srun && isatty(STDERR_FILENO) ? "bar" : "lines");
+    add_option(&words, "output", request->file);
+    add_option(&words, "backend", request->backend);
+    add_option(&words, "expect-nodes", request->expected_nodes);
+    add_option(&words, "baseline", request->baseline);
+    add_option(&words, "python", request->python);
+    add_option(&words, "command-per", request->extras.command_per);
+    add_option(&words, "job-command-line", request->command_line);
+    for (size_t i = 0; i < request->injected.count; i++)
+        add_option(&words, "inject", request->injected.items[i]);
+    text_list_add(&words, "--force");
+    text_list_add(&words, "--seed=%" PRIu64, request->seed);
+    text_list_add(&words, "--job-first-case=%zu", request->first_case);
+    if (request->duration > 0)
+        text_list_add(&words, "--duration=%.3fs", fmax(request->duration, 0.001));
+    if (request->until_fail)
+        text_list_add(&words, "--until-fail");
+    if (request->share_gpu)
+        text_list_add(&words, "--share-gpu");
+    text_list_add(&words, "%s", request->plan);
+    for (size_t i = 0; i < request->extras.command.count; i++) {
+        if (i == 0)
+            text_list_add(&words, "--");
+        text_list_add(&words, "%s", request->extras.command.items[i]);
+    }
+
+    text_buffer packed = {0};
+    for (size_t i = 0; i < words.count; i++)
+        text_append_bytes(&packed, words.items[i], strlen(words.items[i]) + 1);
+    bool written = file_write(launch->arguments_file, packed.text, packed.length, error);
+    free(packed.text);
+    text_list_free(&words);
+    return written;
+}
+
+static int ranks_of(const launch_state *launch, const launch_host *host) {
+    if (launch->options->ranks_per_node > 0)
+        return launch->options->ranks_per_node;
+    int count = strcmp(launch->request->backend, "cpu") == 0 ? host->slots : host->devices;
+    return count > 0 ? count : 1; /* one rank can say why there is no GPU */
+}
+
+/* Rank 0 writes the file that `launch` reads. It is safest on this very host. */
+static const launch_host *choose_first_host(const host_table *table) {
+    char *here = own_node_name();
+    const launch_host *first = NULL;
+    for (const launch_host *host = table->hosts; host < table->hosts + table->count; host++)
+        if (host->present && host->sees_files && (!first || strcmp(host->node, here) == 0))
+            first = host;
+    free(here);
+    return first;
+}
+
+static bool start_job(const launch_state *launch, child_process *launcher, int *ranks,
+                      culprit_error *error) {
+    const host_table *table = &launch->table;
+    const launch_host *first = choose_first_host(table);
+    if (!first)
+        return FAIL(error,
+                    "none of the hosts sees the directory of %s: run `culprit launch` on "
+                    "one of them, or give -o a path on a shared file system",
+                    launch->request->file);
+    host_share *shares = allocate(table->count, sizeof *shares);
+    size_t count = 1;
+    for (const launch_host *host = table->hosts; host < table->hosts + table->count; host++) {
+        if (!host->present)
+            continue;
+        shares[host == first ? 0 : count++] = (host_share){host->name, ranks_of(launch, host)};
+        *ranks += ranks_of(launch, host);
+    }
+    char *words[] = {"run", "--arguments-from", launch->arguments_file, NULL};
+    bool started = (*ranks <= RUN_MAX_RANKS ||
+                    FAIL(error, "%d ranks are more than the limit of %d", *ranks, RUN_MAX_RANKS)) &&
+                   launcher_start(launch, shares, count, words, true, launcher, error);
+    free(shares);
+    return started;
+}
+
+/* Takes rank 0's whole lines out of the launcher's output, and says whether there were any. */
+static bool read_reports(child_process *launcher, job_outcome *outcome, bool *closed) {
+    child_keep_output(launcher);
+    bool heard = false;
+    char *line = launcher->tail;
+    for (char *end; (end = strchr(line, '\n')); line = end + 1) {
+        *end = '\0';
+        const char *alive = strstr(line, LAUNCH_ALIVE);
+        if (alive)
+            outcome->last_case = strtoul(alive + strlen(LAUNCH_ALIVE), NULL, 10);
+        heard |= alive != NULL;
+        outcome->opened |= strstr(line, LAUNCH_OPENED) != NULL;
+        outcome->finished |= strstr(line, LAUNCH_FINISHED) != NULL;
+        outcome->refused |= strstr(line, LAUNCH_REFUSED) != NULL;
+        *closed |= outcome->refused || strstr(line, LAUNCH_CLOSED) != NULL;
+    }
+    memmove(launcher->tail, line, strlen(line) + 1);
+    return heard;
+}
+
+bool job_run(const launch_state *launch, const run_request *request, job_outcome *outcome,
+             culprit_error *error) {
+    *outcome = (job_outcome){.last_case = request->first_case};
+    child_process launcher;
+    int ranks = 0;
+    if (!job_write_arguments(launch, request, error) ||
+        !start_job(launch, &launcher, &ranks, error))
+        return false;
+
+    double silence =
+        fmax(SHORTEST_SILENCE_SECONDS, SILENCE_IN_TIMEOUTS * launch->inputs->plan.timeout);
+    double deadline =
+        awake_seconds() + silence + fmin(LONGEST_START_SECONDS, START_SECONDS_PER_RANK * ranks);
+    bool ended = false, closed = false, ending = false;
+    for (; !ended && awake_seconds() < deadline; clock_sleep(0.01)) {
+        ended = child_has_ended(&launcher);
+        if (read_reports(&launcher, outcome, &closed) && !ending)
+            deadline = awake_seconds() + silence;
+        if (ending || !(closed || interrupt_requested()))
+            continue;
+        ending = true;
+        deadline = awake_seconds() + EXIT_SECONDS;
+        if (!closed)
+            child_signal(&launcher, SIGTERM);
+    }
+    if (ended && WIFEXITED(launcher.status))
+        SET_FIELD(outcome->ending, "the launcher ended with code %d", WEXITSTATUS(launcher.status));
+    else if (ended || closed)
+        SET_FIELD(outcome->ending, "the job was ended by a signal");
+    else
+        SET_FIELD(outcome->ending, "no word from rank 0 for %.0f s", silence);
+    launcher_stop(&launcher);
+    return true;
+}

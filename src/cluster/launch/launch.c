@@ -1,0 +1,258 @@
+/* Roll call, job, and after the loss of a node another job on the survivors; then one file. */
+#include "launch.h"
+
+#include "coordinator/layout.h"
+#include "culprit/hostlist.h"
+#include "process/interrupt.h"
+#include "store.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+typedef struct {
+    culprit_run **runs;
+    size_t count;
+    text_list restart_files;
+    text_list notes; /* what only `launch` saw */
+} job_history;
+
+static bool find_hosts(launch_state *launch, culprit_error *error) {
+    const launch_request *options = launch->options;
+    const char *allocation = getenv("SLURM_JOB_NODELIST");
+    launch->uses_srun =
+        options->launcher ? strcmp(options->launcher, "srun") == 0 : allocation != NULL;
+    const char *list = options->hosts ? options->hosts : allocation;
+    if (launch->uses_srun && !list && !options->hostfile)
+        return FAIL(error, "srun needs an allocation (salloc or sbatch), or --hosts");
+    if (options->hostfile ? !hosts_add_file(&launch->table, options->hostfile, error)
+                          : !hosts_add_list(&launch->table, list ? list : "localhost", error))
+        return false;
+    for (size_t i = 0; i < launch->table.count; i++)
+        launch->table.hosts[i].present = true;
+    return true;
+}
+
+static const char *node_of(const launch_state *launch, const launch_host *host) {
+    return node_expected_as(host->node[0] ? host->node : host->name,
+                            &launch->inputs->expected_nodes);
+}
+
+static int by_text(const void *left, const void *right) {
+    return strcmp(*(char *const *)left, *(char *const *)right);
+}
+
+/* Every host is expected, under the name that its ranks will give. */
+static bool list_expected(const launch_state *launch, bool absent_only, char **list,
+                          culprit_error *error) {
+    text_list names = {0};
+    for (size_t i = 0; i < launch->table.count; i++)
+        if (!absent_only || !launch->table.hosts[i].present)
+            text_list_add(&names, "%s", node_of(launch, &launch->table.hosts[i]));
+    if (names.count > 0)
+        qsort(names.items, names.count, sizeof *names.items, by_text);
+    bool distinct = true;
+    for (size_t i = 1; distinct && i < names.count; i++)
+        distinct = strcmp(names.items[i - 1], names.items[i]) != 0 ||
+                   FAIL(error,
+                        "two hosts call themselves %s: list each once, or give each its own "
+                        "CULPRIT_NODE",
+                        names.items[i]);
+    for (size_t i = 0; !absent_only && i < launch->inputs->expected_nodes.count; i++)
+        text_list_add(&names, "%s", launch->inputs->expected_nodes.items[i]);
+    free(*list);
+    *list = hostlist_fold(&names);
+    text_list_free(&names);
+    return distinct;
+}
+
+static void tell(const launch_state *launch, job_history *history, char *text) {
+    text_make_printable(text);
+    if (!launch->options->quiet)
+        fprintf(stderr, "culprit: %s\n", text);
+    text_list_add(&history->notes, "%s", text);
+    free(text);
+}
+
+static void add_event(culprit_run *run, const culprit_event *event) {
+    run->event_extent.capacity = run->event_extent.count + 1;
+    run_add_event(run, event);
+}
+
+static void mark_lost(culprit_run *run, size_t case_index, const char *node, const char *excuse) {
+    for (size_t rank = 0; rank < run->rank_count; rank++) {
+        if (strcmp(run->ranks[rank].node, node) != 0 || run->ranks[rank].state == RANK_LOST)
+            continue;
+        run->ranks[rank].state = RANK_LOST;
+        cell_record(run_cell(run, rank, case_index),
+                    &(culprit_result){.status = STATUS_LOST, .cause = CAUSE_LOST});
+        culprit_event event = event_new(EVENT_FAILURE);
+        event.rank = (int32_t)rank;
+        event.case_index = (int32_t)case_index;
+        event.cause = CAUSE_LOST;
+        event.time = run->ranks[rank].last_heard;
+        SET_FIELD(event.stage, "roll-call");
+        SET_FIELD(event.text, "the job died, and this node then missed a roll call: %s", excuse);
+        add_event(run, &event);
+    }
+}
+
+/* Sets `dropped` to the hosts that were present and are not any more. */
+static bool call_roll(launch_state *launch, job_history *history, const job_outcome *last_job,
+                      size_t *dropped, culprit_error *error) {
+    host_table *table = &launch->table;
+    bool *was_present = allocate(table->count, sizeof *was_present);
+    for (size_t i = 0; i < table->count; i++)
+        was_present[i] = table->hosts[i].present;
+    bool called = roll_call(launch, error);
+    *dropped = 0;
+    for (size_t i = 0; called && i < table->count; i++) {
+        launch_host *host = &table->hosts[i];
+        if (interrupt_requested())
+            host->present = was_present[i]; /* it was not given its time */
+        if (host->present || !was_present[i])
+            continue;
+        ++*dropped;
+        tell(launch, history, text_format("%s missed the roll call: %s", host->name, host->excuse));
+        if (history->count == 0)
+            continue;
+        culprit_run *run = history->runs[history->count - 1];
+        size_t case_index = last_job->last_case < run->case_count ? last_job->last_case : 0;
+        mark_lost(run, case_index, node_of(launch, host), host->excuse);
+    }
+    free(was_present);
+    return called;
+}
+
+static bool any_present(const host_table *table) {
+    for (size_t i = 0; i < table->count; i++)
+        if (table->hosts[i].present)
+            return true;
+    return false;
+}
+
+static bool run_one_job(const launch_state *launch, run_request *request, job_history *history,
+                        job_outcome *outcome, culprit_error *error) {
+    if (history->count > 0) {
+        text_list_add(&history->restart_files, "%s.restart%zu", launch->request->file,
+                      history->count);
+        request->file = history->restart_files.items[history->restart_files.count - 1];
+    }
+    if (!job_run(launch, request, outcome, error))
+        return false;
+    if (outcome->refused)
+        return FAIL(error, "nothing ran");
+    if (!outcome->opened)
+        return true;
+    history->runs = grow(history->runs, history->count, sizeof(culprit_run *));
+    if (!store_read(request->file, &history->runs[history->count], error))
+        return false;
+    history->count++;
+    return true;
+}
+
+/* A job that dies while every node stays up is not started again: what killed it is unknown, and a
+ * second try that passed would hide it. */
+static bool run_jobs(launch_state *launch, job_history *history, culprit_error *error) {
+    run_request request = *launch->request;
+    job_outcome outcome = {0};
+    char *expected = NULL;
+    size_t dropped;
+    bool going = job_write_arguments(launch, &request, error) &&
+                 call_roll(launch, history, &outcome, &dropped, error) &&
+                 list_expected(launch, false, &expected, error);
+    request.expected_nodes = expected;
+    double began = clock_seconds();
+    while (going && any_present(&launch->table) && !interrupt_requested()) {
+        going = run_one_job(launch, &request, history, &outcome, error);
+        if (!going || outcome.finished || interrupt_requested())
+            break;
+        tell(launch, history, text_format("the job stopped early: %s", outcome.ending));
+        going = call_roll(launch, history, &outcome, &dropped, error);
+        if (dropped == 0 || request.until_fail)
+            break;
+        request.first_case = outcome.last_case;
+        if (request.duration > 0)
+            request.duration = launch->request->duration - (clock_seconds() - began);
+        tell(launch, history,
+             text_format("going on from case %zu without what was lost", request.first_case + 1));
+    }
+    free(expected);
+    return going;
+}
+
+static bool write_one_file(const launch_state *launch, job_history *history, culprit_run **whole,
+                           culprit_error *error) {
+    if (history->count == 0) {
+        *whole = inputs_new_run(launch->request, launch->inputs, 0);
+        (*whole)->ended = clock_unix();
+        /* A host that answered is not absent just because MPI never started. */
+        if (!list_expected(launch, any_present(&launch->table), &(*whole)->expected_nodes, error))
+            return false;
+    } else if (history->count == 1) {
+        *whole = history->runs[--history->count];
+        if (history->notes.count == 0)
+            return true;
+    } else if (!store_merge(history->runs, history->count, whole, error)) {
+        return false;
+    }
+    for (size_t i = 0; i < history->notes.count; i++) {
+        culprit_event event = event_new(EVENT_NOTE);
+        SET_FIELD(event.stage, "launch");
+        SET_FIELD(event.text, "%s", history->notes.items[i]);
+        add_event(*whole, &event);
+    }
+    culprit_store *store;
+    if (!store_create(launch->request->file, true, *whole, &store, error) ||
+        !store_close(store, error))
+        return false;
+    for (size_t i = 0; i < history->restart_files.count; i++)
+        unlink(history->restart_files.items[i]); /* a job may have died before it made its file */
+    return true;
+}
+
+static char *beside_run_file(const char *file, const char *suffix) {
+    char *directory = file[0] == '/' ? NULL : get_current_dir_name();
+    char *path = text_format("%s%s%s.%d.%s", directory ? directory : "", directory ? "/" : "", file,
+                             getpid(), suffix);
+    free(directory);
+    return path;
+}
+
+culprit_run *cluster_launch(const launch_request *options, const run_request *request,
+                            const run_inputs *inputs, culprit_error *error) {
+    launch_state launch = {.options = options,
+                           .request = request,
+                           .inputs = inputs,
+                           .program = shipped_path("bin/culprit"),
+                           .arguments_file = beside_run_file(request->file, "arguments"),
+                           .placement_file = beside_run_file(request->file, "tasks")};
+    job_history history = {0};
+    culprit_run *whole = NULL;
+    bool ran = interrupt_watch(error) && find_hosts(&launch, error) &&
+               (request->dry_run || run_jobs(&launch, &history, error));
+    if (!ran && history.count > 0)
+        tell(&launch, &history, text_copy(error->text));
+    if (ran && request->dry_run)
+        whole = inputs_new_run(request, inputs, 0);
+    else if ((ran || history.count > 0) && !write_one_file(&launch, &history, &whole, error)) {
+        fprintf(stderr, "culprit: %s\n", error->text);
+        if (whole)
+            whole->complete = false;
+    }
+
+    unlink(launch.arguments_file);
+    unlink(launch.placement_file);
+    for (size_t i = 0; i < history.count; i++)
+        run_free(history.runs[i]);
+    free(history.runs);
+    text_list_free(&history.restart_files);
+    text_list_free(&history.notes);
+    hosts_free(&launch.table);
+    free(launch.program);
+    free(launch.arguments_file);
+    free(launch.placement_file);
+    return whole;
+}

@@ -1,0 +1,205 @@
+#include "mail.h"
+
+#include "process/interrupt.h"
+
+#include <mpi.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum {
+    TAG = 1,
+    START_SECONDS = 300,
+    FINALIZE_SECONDS = 10,
+    AWAIT_ABORT_SECONDS = 3,
+};
+
+typedef struct letter {
+    struct letter *next;
+    wire_message *message;
+    MPI_Request request;
+    int source;
+} letter;
+
+typedef struct {
+    letter *first, *last;
+} letter_list;
+
+static struct {
+    bool uses_mpi, warned;
+    int rank, size;
+    letter_list sending, arriving, arrived;
+    bool *held_up; /* by source: an earlier message of its own is still arriving */
+} mail = {.size = 1};
+
+static bool succeeded(int code, const char *call) {
+    if (code == MPI_SUCCESS || mail.warned)
+        return code == MPI_SUCCESS;
+    char text[MPI_MAX_ERROR_STRING];
+    int length;
+    fprintf(stderr, "culprit: rank %d: %s: %s\n", mail.rank, call,
+            MPI_Error_string(code, text, &length) == MPI_SUCCESS ? text : "failed");
+    mail.warned = true;
+    return false;
+}
+#define CHECKED(call, ...) succeeded(call(__VA_ARGS__), #call)
+
+static void append(letter_list *list, letter *item) {
+    item->next = NULL;
+    *(list->last ? &list->last->next : &list->first) = item;
+    list->last = item;
+}
+
+static letter *letter_new(wire_message *message, int source) {
+    letter *item = allocate(1, sizeof *item);
+    *item = (letter){.message = message, .request = MPI_REQUEST_NULL, .source = source};
+    return item;
+}
+
+static void letter_free(letter *item) {
+    free(item->message);
+    free(item);
+}
+
+bool mail_open(culprit_error *error) {
+    /* Alone, MPI would start a daemon and listen on the network, for nothing. */
+    const char *slurm_tasks = getenv("SLURM_STEP_NUM_TASKS");
+    bool slurm_started_several = slurm_tasks && strtol(slurm_tasks, NULL, 10) > 1;
+    mail.uses_mpi = getenv("PMIX_RANK") || getenv("PMI_RANK") || getenv("OMPI_COMM_WORLD_RANK");
+    if (!mail.uses_mpi && slurm_started_several && !getenv("SLURM_PTY_PORT"))
+        return FAIL(error, "srun started %s tasks without MPI: add --mpi=pmix", slurm_tasks);
+    if (!mail.uses_mpi)
+        return true;
+
+    exit_after(START_SECONDS, EXIT_INCOMPLETE,
+               "culprit: MPI did not start; `culprit launch` finds the node that holds it up\n");
+    bool opened = CHECKED(MPI_Init, NULL, NULL) &&
+                  CHECKED(MPI_Comm_set_errhandler, MPI_COMM_WORLD, MPI_ERRORS_RETURN) &&
+                  CHECKED(MPI_Comm_rank, MPI_COMM_WORLD, &mail.rank) &&
+                  CHECKED(MPI_Comm_size, MPI_COMM_WORLD, &mail.size);
+    exit_after(0, EXIT_INCOMPLETE, "");
+    mail.held_up = allocate((size_t)mail.size, sizeof *mail.held_up);
+    const char *started = getenv("PMI_SIZE");
+    if (opened && started && strtol(started, NULL, 10) != mail.size)
+        return FAIL(error,
+                    "%s ranks were started, but MPI sees %d: use Open MPI's own mpirun, or "
+                    "srun --mpi=pmix",
+                    started, mail.size);
+    return opened || FAIL(error, "MPI did not start");
+}
+
+int mail_rank(void) {
+    return mail.rank;
+}
+
+int mail_size(void) {
+    return mail.size;
+}
+
+void mail_send(int to, message_type type, uint32_t task, const void *body, size_t length) {
+    letter *item = letter_new(message_new(type, mail.rank, task, body, length), mail.rank);
+    if (to == mail.rank)
+        append(&mail.arrived, item);
+    else if (CHECKED(MPI_Isend, item->message, (int)message_size(item->message), MPI_BYTE, to, TAG,
+                     MPI_COMM_WORLD, &item->request))
+        append(&mail.sending, item);
+    else
+        letter_free(item);
+}
+
+static void release_sent(void) {
+    letter *item = mail.sending.first;
+    mail.sending = (letter_list){0};
+    for (letter *next; item; item = next) {
+        next = item->next;
+        int done;
+        if (CHECKED(MPI_Test, &item->request, &done, MPI_STATUS_IGNORE) && !done)
+            append(&mail.sending, item);
+        else
+            letter_free(item);
+    }
+}
+
+/* A blocking receive would wait for ever on a sender that froze halfway through a message. */
+static void start_receives(void) {
+    for (;;) {
+        int found, size;
+        MPI_Message matched;
+        MPI_Status status;
+        if (!CHECKED(MPI_Improbe, MPI_ANY_SOURCE, TAG, MPI_COMM_WORLD, &found, &matched, &status) ||
+            !found || !CHECKED(MPI_Get_count, &status, MPI_BYTE, &size))
+            return;
+        letter *item = letter_new(reallocate(NULL, (size_t)size, 1), status.MPI_SOURCE);
+        if (CHECKED(MPI_Imrecv, item->message, size, MPI_BYTE, &matched, &item->request))
+            append(&mail.arriving, item);
+        else
+            letter_free(item);
+    }
+}
+
+static bool is_whole(const letter *item, const MPI_Status *status) {
+    int size;
+    return CHECKED(MPI_Get_count, status, MPI_BYTE, &size) &&
+           (size_t)size >= sizeof *item->message && (size_t)size == message_size(item->message) &&
+           item->message->peer == item->source;
+}
+
+static void finish_receives(void) {
+    letter *item = mail.arriving.first;
+    mail.arriving = (letter_list){0};
+    for (letter *next; item; item = next) {
+        next = item->next;
+        int done = 0;
+        MPI_Status status;
+        bool tested =
+            mail.held_up[item->source] || CHECKED(MPI_Test, &item->request, &done, &status);
+        if (tested && !done) {
+            mail.held_up[item->source] = true;
+            append(&mail.arriving, item);
+        } else if (tested && is_whole(item, &status)) {
+            append(&mail.arrived, item);
+        } else {
+            letter_free(item);
+        }
+    }
+    for (item = mail.arriving.first; item; item = item->next)
+        mail.held_up[item->source] = false;
+}
+
+wire_message *mail_receive(void) {
+    if (!mail.arrived.first && mail.uses_mpi) {
+        release_sent();
+        start_receives();
+        finish_receives();
+    }
+    letter *item = mail.arrived.first;
+    if (!item)
+        return NULL;
+    mail.arrived.first = item->next;
+    if (!item->next)
+        mail.arrived.last = NULL;
+    wire_message *message = item->message;
+    free(item);
+    return message;
+}
+
+void mail_close(bool everyone_present, int code) {
+    if (!mail.uses_mpi)
+        return;
+    exit_after(FINALIZE_SECONDS, code, "");
+    /* Take in what is still on its way, so that no peer is left sending to us. */
+    for (double until = clock_seconds() + 1; clock_seconds() < until; clock_sleep(0.001)) {
+        for (wire_message *late; (late = mail_receive());)
+            free(late);
+        if (!mail.sending.first && !mail.arriving.first)
+            break;
+    }
+    if (everyone_present) {
+        CHECKED(MPI_Finalize, );
+        return;
+    }
+    if (mail.rank == COORDINATOR_RANK)
+        CHECKED(MPI_Abort, MPI_COMM_WORLD, code);
+    clock_sleep(AWAIT_ABORT_SECONDS);
+    _Exit(code);
+}

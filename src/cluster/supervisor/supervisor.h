@@ -1,0 +1,67 @@
+/* Every rank's own half: it runs the coordinator's tasks in a worker that it can kill, carries that
+ * worker's streams, and says that it is alive. It never touches the device itself. */
+#ifndef CLUSTER_SUPERVISOR_H
+#define CLUSTER_SUPERVISOR_H
+
+#include "surroundings.h"
+#include "worker_handle.h"
+
+/* Starting a process can take far longer than a plan's timeout, on a cold network file system. */
+#define START_UP_SECONDS 30.0
+
+typedef struct {
+    wire_message *order; /* START or ORDER; NULL between tasks */
+    wire_order parsed;
+    uint32_t number;
+    bool begun; /* a worker has it */
+    double began, last_progress;
+    uint64_t progress;
+    double cancelled_at; /* 0: not cancelled */
+    bool stalled;        /* it has waited for peers past the timeout */
+} supervised_task;
+
+typedef struct {
+    wire_start start;
+    char *worker_program;
+    text_list library_choice;
+    wire_message *placement_message;
+    wire_placement placement;
+    worker_binding binding;
+
+    worker_handle worker;
+    uint64_t worker_environment; /* a hash */
+    supervised_task task;
+    byte_queue early_streams; /* from peers that began a task before this rank's worker */
+    double clock_origin;
+
+    child_process monitor;
+    byte_queue monitor_output;
+
+    double last_activity, last_heartbeat, coordinator_heard;
+    bool stop_sent, finished, everyone_present;
+} rank_supervisor;
+
+/* CULPRIT_NODE, else SLURMD_NODENAME, else the host name. */
+NEVER_NULL char *own_node_name(void);
+double heartbeat_seconds(double timeout);
+
+void supervisor_begin(rank_supervisor *supervisor);
+/* For the types up to MESSAGE_STREAM. */
+void supervisor_receive(rank_supervisor *supervisor, const wire_message *message);
+/* Looks after the children, then sleeps briefly unless there is work. */
+void supervisor_step(rank_supervisor *supervisor);
+void supervisor_end(rank_supervisor *supervisor);
+
+/* task.c */
+void task_accept(rank_supervisor *supervisor, const wire_message *order);
+void task_take_stream(rank_supervisor *supervisor, const wire_message *stream);
+void task_cancel(rank_supervisor *supervisor);
+void task_give_up(rank_supervisor *supervisor);
+void task_step(rank_supervisor *supervisor);
+/* Ends the task with a failure that the supervisor found. */
+void task_fail(rank_supervisor *supervisor, const culprit_result *result, bool refused);
+void supervisor_tell(const rank_supervisor *supervisor, culprit_event_kind kind, const char *format,
+                     ...) PRINTF_LIKE(3);
+void supervisor_ask_to_stop(rank_supervisor *supervisor);
+
+#endif

@@ -1,0 +1,35 @@
+/* A worker process, as its supervisor holds it. Nothing here waits for it without a deadline. */
+#ifndef CLUSTER_WORKER_HANDLE_H
+#define CLUSTER_WORKER_HANDLE_H
+
+#include "process/child.h"
+#include "wire.h"
+
+typedef struct {
+    child_process process;
+    int socket; /* -1 once either side has hung up */
+    worker_board *board;
+    byte_queue incoming, outgoing;
+    bool garbled;
+    double dismissed_at; /* by awake_seconds(); 0 while it is in service */
+} worker_handle;
+
+/* The new board takes over the keepsake of the handle's last worker. */
+MUST_CHECK bool handle_start(worker_handle *worker, const char *program, char *const *environment,
+                             culprit_error *error);
+bool handle_in_service(const worker_handle *worker);
+void handle_send(worker_handle *worker, const wire_message *message);
+/* Moves bytes both ways, and says whether there were any. */
+bool handle_exchange(worker_handle *worker);
+wire_message *handle_next_message(worker_handle *worker);
+
+/* Hangs up, on which an idle worker exits; `at_once` kills it. */
+void handle_dismiss(worker_handle *worker, bool at_once);
+/* Whether a dismissed worker has let go of its device, or been given up on. */
+bool handle_is_vacant(worker_handle *worker);
+
+/* What the board, the exit status and the last output say about a worker that hung or died. */
+culprit_result handle_describe_hang(const worker_handle *worker, double seconds);
+culprit_result handle_describe_death(const worker_handle *worker);
+
+#endif
