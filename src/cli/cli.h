@@ -6,6 +6,9 @@
 
 #include <stdio.h>
 
+int cli_run(int argc, char **argv);
+int cli_launch(int argc, char **argv);
+int cli_roll_call(int argc, char **argv);
 int cli_report(int argc, char **argv);
 int cli_doctor(int argc, char **argv);
 
@@ -15,6 +18,8 @@ int cli_checks(int argc, char **argv);
 int cli_refuse(const char *format, ...) PRINTF_LIKE(1);
 /* The same for what getopt_long, given an option string that starts with ':', has just rejected. */
 int cli_refuse_option(int option, char **argv);
+/* Its words only. Returns false. */
+bool cli_reject_option(int option, char **argv, culprit_error *error);
 
 /* Blames the run, writes its report in that format ("text"), and returns the verdict's exit code.
  * `file` names the run file in the commands that the report suggests, or is NULL. */

@@ -12,6 +12,9 @@ typedef struct {
 } subcommand;
 
 static const subcommand subcommands[] = {
+    {"run", cli_run, "run a plan: the MPI program, with one rank for each GPU"},
+    {"launch", cli_launch, "run a plan on many hosts, and outlive the loss of some"},
+    {"roll-call", cli_roll_call, NULL}, /* started by `launch` */
     {"report", cli_report, "give the verdict of run files, in any format"},
     {"checks", cli_checks, "list the checks and their keys"},
     {"doctor", cli_doctor, "examine this machine's driver, GPUs, libraries and limits"},
@@ -23,7 +26,8 @@ static void print_help(FILE *out) {
           "usage: culprit COMMAND [ARGUMENTS]\n\n",
           out);
     for (const subcommand *command = subcommands; command->name; command++)
-        fprintf(out, "  %-8s %s\n", command->name, command->summary);
+        if (command->summary)
+            fprintf(out, "  %-8s %s\n", command->name, command->summary);
     fputs("\n`culprit COMMAND --help` says more; `culprit --version` lists the libraries.\n\n"
           "example:\n  culprit launch quick\n",
           out);

@@ -15,10 +15,16 @@ int cli_refuse(const char *format, ...) {
     return EXIT_USAGE;
 }
 
-int cli_refuse_option(int option, char **argv) {
+bool cli_reject_option(int option, char **argv, culprit_error *error) {
     if (option == ':')
-        return cli_refuse("%s needs a value", argv[optind - 1]);
+        return FAIL(error, "%s needs a value", argv[optind - 1]);
     if (optopt > ' ' && optopt < 0x7f)
-        return cli_refuse("unknown option -%c; see `culprit %s --help`", optopt, argv[0]);
-    return cli_refuse("unknown option %s; see `culprit %s --help`", argv[optind - 1], argv[0]);
+        return FAIL(error, "unknown option -%c; see `culprit %s --help`", optopt, argv[0]);
+    return FAIL(error, "unknown option %s; see `culprit %s --help`", argv[optind - 1], argv[0]);
+}
+
+int cli_refuse_option(int option, char **argv) {
+    culprit_error error;
+    cli_reject_option(option, argv, &error);
+    return cli_refuse("%s", error.text);
 }

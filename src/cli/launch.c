@@ -1,0 +1,54 @@
+#include "cli.h"
+#include "job_options.h"
+
+#include <stdlib.h>
+
+static void print_help(void) {
+    printf("usage: culprit launch [PLAN] [OPTIONS] [-- COMMAND...]\n\n"
+           "Takes a roll call, starts `culprit run` with one rank for each GPU, and goes on with "
+           "the\nsurvivors when a node is lost. Every host needs Culprit at the same path.\n\n"
+           "%s\n%s\n"
+           "exit code: 0 pass, 1 fail, 2 bad usage, plan or file, 3 incomplete\n\n"
+           "examples:\n"
+           "  culprit launch quick\n"
+           "  culprit launch acceptance --hosts 'gpu[01-64]' -o new-nodes.h5\n",
+           LAUNCH_OPTIONS_HELP, RUN_OPTIONS_HELP);
+}
+
+static int launch(const job_options *options) {
+    const run_request *request = &options->run;
+    run_inputs inputs;
+    culprit_error error;
+    culprit_run *run = NULL;
+    int code = EXIT_PASS;
+    if (!inputs_load(request, &inputs, &error) ||
+        !(run = cluster_launch(&options->launch, request, &inputs, &error)))
+        code = cli_refuse("%s", error.text);
+    else if (request->dry_run)
+        plan_describe(&inputs.plan, request->backend, stdout);
+    else
+        code = cli_report_run(run, request->file, "text", stdout);
+    run_free(run);
+    inputs_free(&inputs);
+    return code;
+}
+
+int cli_launch(int argc, char **argv) {
+    job_options options;
+    culprit_error error;
+    int code = EXIT_PASS;
+    if (!job_options_parse(argc, argv, TAKES_RUN_OPTIONS | TAKES_LAUNCH_OPTIONS, &options, &error))
+        code = cli_refuse("%s", error.text);
+    else if (options.help)
+        print_help();
+    else
+        code = launch(&options);
+    job_options_free(&options);
+    return code;
+}
+
+int cli_roll_call(int argc, char **argv) {
+    if (argc != 4)
+        return cli_refuse("only `culprit launch` starts a roll call");
+    return cluster_answer_roll_call(argv[1], strtod(argv[2], NULL), argv[3]);
+}
