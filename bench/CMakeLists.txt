@@ -22,3 +22,13 @@ function(bench_on_backends name)
 endfunction()
 
 bench_on_backends(detection detection.c)
+
+# It calls NCCL itself, so there is none for the CPU.
+foreach(backend cuda standin)
+  if(TARGET detection-${backend})
+    add_executable(allreduce-${backend} allreduce.c)
+    target_link_libraries(allreduce-${backend} PRIVATE bench_rig culprit_backend_${backend} MPI::MPI_C)
+    set_target_properties(allreduce-${backend} PROPERTIES
+      RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bench)
+  endif()
+endforeach()

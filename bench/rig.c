@@ -64,6 +64,10 @@ static culprit_job job_for(bench_rig *rig) {
 }
 
 bool rig_open(bench_rig *rig) {
+    return rig_open_nth(rig, 0);
+}
+
+bool rig_open_nth(bench_rig *rig, size_t index) {
     static const int32_t zero = 0;
     *rig = (bench_rig){.host = {.group = {1, 0, &zero, &zero},
                                 .stage = ignore_stage,
@@ -80,9 +84,12 @@ bool rig_open(bench_rig *rig) {
                        .began = clock_seconds()};
     culprit_job job = job_for(rig);
     size_t count = 0;
-    if (rig->ops.device->list(&rig->device, &rig->device.info, 1, &count) &&
-        job_open_device(&job, DEVICE_STAGE_BLAS))
-        return true;
+    culprit_device_info found[64];
+    if (rig->ops.device->list(&rig->device, found, COUNT_OF(found), &count)) {
+        rig->device.info = found[index % count];
+        if (job_open_device(&job, DEVICE_STAGE_BLAS))
+            return true;
+    }
     fprintf(stderr, "%s\n", rig->device.failure.text);
     return false;
 }

@@ -20,6 +20,8 @@ typedef struct {
 
 /* False, with the reason printed, where there is no device. */
 MUST_CHECK bool rig_open(bench_rig *rig);
+/* On that one of the visible devices, counted round. */
+MUST_CHECK bool rig_open_nth(bench_rig *rig, size_t index);
 void rig_close(bench_rig *rig);
 
 /* One check of a plan, on one line: "check: gemm, dtype: fp32". A bad one ends the process. */

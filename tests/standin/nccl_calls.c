@@ -80,7 +80,7 @@ ncclResult_t ncclGroupEnd(void) {
     group_comm->in_progress = group_batch;
     group_comm->polls_left = POLLS_IN_PROGRESS;
     group_batch = NULL;
-    return ncclInProgress;
+    return nccl_started(group_comm);
 }
 
 static comm_type type_of(ncclDataType_t type) {

@@ -1,4 +1,4 @@
-/* The life of a stand-in communicator. Only nonblocking ones exist. */
+/* The life of a stand-in communicator. */
 #include "standin_nccl.h"
 
 #include <stdarg.h>
@@ -111,8 +111,8 @@ static void *serve(void *argument) {
 ncclResult_t ncclCommInitRankConfig(ncclComm_t *comm, int nranks, ncclUniqueId commId, int rank,
                                     ncclConfig_t *config) {
     nccl_log("INFO", "ncclCommInitRankConfig rank %d nranks %d - Init START", rank, nranks);
-    if (!config || config->magic != 0xcafebeef || config->blocking != 0)
-        standin_refuse("a communicator needs NCCL_CONFIG_INITIALIZER, and must not block");
+    if (!config || config->magic != 0xcafebeef)
+        standin_refuse("a communicator needs NCCL_CONFIG_INITIALIZER");
     if (rank < 0 || rank >= nranks)
         return NCCL_WARN(ncclInvalidArgument, "Invalid rank requested : %d/%d", rank, nranks);
     if (standin_enter() != cudaSuccess)
@@ -123,6 +123,7 @@ ncclResult_t ncclCommInitRankConfig(ncclComm_t *comm, int nranks, ncclUniqueId c
     ncclComm_t made = *comm = allocate(1, sizeof *made);
     mesh_init(&made->net, nranks, rank);
     made->id = commId;
+    made->blocking = config->blocking != 0 || getenv("NCCL_COMM_BLOCKING");
     made->status = ncclInProgress;
     made->members = allocate((size_t)nranks, sizeof *made->members);
     made->route_logged = allocate((size_t)nranks, sizeof *made->route_logged);
@@ -132,7 +133,15 @@ ncclResult_t ncclCommInitRankConfig(ncclComm_t *comm, int nranks, ncclUniqueId c
     if (pthread_mutex_init(&made->lock, NULL) || pthread_cond_init(&made->changed, NULL) ||
         pthread_create(&made->thread, NULL, serve, made))
         standin_refuse("no thread for a communicator");
-    return ncclInProgress;
+    return nccl_started(made);
+}
+
+ncclResult_t nccl_started(ncclComm_t comm) {
+    ncclResult_t status = ncclInProgress;
+    while (comm->blocking && ncclCommGetAsyncError(comm, &status) == ncclSuccess &&
+           status == ncclInProgress)
+        clock_sleep(1e-5);
+    return status;
 }
 
 ncclResult_t ncclCommGetAsyncError(ncclComm_t comm, ncclResult_t *asyncError) {

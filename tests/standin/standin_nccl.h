@@ -30,6 +30,7 @@ struct ncclComm {
     _Atomic ncclResult_t status;
     nccl_batch *in_progress; /* not on the stream yet */
     int polls_left;
+    bool blocking;
 
     pthread_t thread;
     pthread_mutex_t lock;
@@ -39,6 +40,9 @@ struct ncclComm {
 
 void nccl_log(const char *level, const char *format, ...) PRINTF_LIKE(2);
 #define NCCL_WARN(status, ...) (nccl_log("WARN", __VA_ARGS__), status)
+
+/* What a call that has started work returns: ncclInProgress, unless the communicator blocks. */
+ncclResult_t nccl_started(ncclComm_t comm);
 
 /* Runs in the communicator's thread. */
 bool nccl_run_batch(ncclComm_t comm, const nccl_batch *batch);

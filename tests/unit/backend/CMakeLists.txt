@@ -1,0 +1,1 @@
+culprit_unit_tests(culprit_inject culprit_backend_cpu culprit_catalog)
