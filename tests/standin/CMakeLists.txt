@@ -24,7 +24,8 @@ set_target_properties(standin_worker PROPERTIES
 
 # `culprit` finds its workers from its own real path, so it is copied. The rest are links.
 file(MAKE_DIRECTORY ${prefix}/bin ${prefix}/${CULPRIT_LIBEXEC})
-foreach(shared share ${CULPRIT_LIBEXEC}/culprit-worker-cpu ${CULPRIT_LIBEXEC}/culprit-monitor)
+foreach(shared share ${CULPRIT_LIBEXEC}/culprit-worker-cpu ${CULPRIT_LIBEXEC}/culprit-monitor
+               ${CULPRIT_LIBEXEC}/inspect_python.py)
   file(CREATE_LINK ${PROJECT_BINARY_DIR}/${shared} ${prefix}/${shared} SYMBOLIC)
 endforeach()
 add_custom_command(OUTPUT ${prefix}/bin/culprit DEPENDS culprit

@@ -108,6 +108,7 @@ static void disarm(culprit_device *device) {
     free(old ? old->faults : NULL);
     free(old);
     device->injection = NULL;
+    unsetenv(PLANTED_KERNEL_MESSAGE);
     device->ops = linked_backend();
 }
 

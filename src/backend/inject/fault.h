@@ -16,6 +16,7 @@ typedef enum {
     FAULT_ERROR,
     FAULT_ASSERT,
     FAULT_SPIN,
+    FAULT_XID,  /* a message in the kernel log, as `health` reads it; it stops nothing */
     FAULT_LINK, /* a cut one; other bad links are a flip or slowness with `on_link` */
 } fault_kind;
 

@@ -14,8 +14,8 @@
 #define ANY_KIND (~0u)
 static const char CAPITALS[] = "ABCDEFGHIJKLMNOPQRSTUVWXYZ_0123456789";
 
-static const char *const KINDS[] = {"flip",  "nan",   "skip",   "stale", "slow", "hang",
-                                    "crash", "error", "assert", "spin",  "link", NULL};
+static const char *const KINDS[] = {"flip",  "nan",    "skip", "stale", "slow", "hang", "crash",
+                                    "error", "assert", "spin", "xid",   "link", NULL};
 static const char *const SITES[] = {"auto",   "gemm", "tensor", "pattern", "sm",     "peer",
                                     "copy",   "comm", "wait",   "driver",  "device", "context",
                                     "kernel", "blas", "start",  NULL};
@@ -58,11 +58,11 @@ static const struct {
 } KEYS[SPEC_KEY_COUNT] = {
     [SPEC_RANK] = {"rank", ANY_KIND},
     [SPEC_NODE] = {"node", ANY_KIND},
-    [SPEC_CHECK] = {"check", ANY_KIND},
+    [SPEC_CHECK] = {"check", ~ONLY(FAULT_XID)},
     [SPEC_PORT] = {"port", ANY_KIND},
-    [SPEC_AT] = {"at", ~ONLY(FAULT_LINK)},
+    [SPEC_AT] = {"at", ~(ONLY(FAULT_LINK) | ONLY(FAULT_XID))},
     [SPEC_SM] = {"sm", ONLY(FAULT_FLIP) | ONLY(FAULT_NAN)},
-    [SPEC_UNIT] = {"unit", ~ONLY(FAULT_LINK)},
+    [SPEC_UNIT] = {"unit", ~(ONLY(FAULT_LINK) | ONLY(FAULT_XID))},
     [SPEC_WHEN] = {"when", ANY_KIND},
     [SPEC_RATE] = {"rate", ANY_KIND},
     [SPEC_AFTER] = {"after", ANY_KIND},
@@ -70,7 +70,7 @@ static const struct {
     [SPEC_BY] = {"by", ONLY(FAULT_SLOW) | ONLY(FAULT_LINK)},
     [SPEC_SIGNAL] = {"signal", ONLY(FAULT_CRASH)},
     [SPEC_CAUSE] = {"cause", ONLY(FAULT_ERROR)},
-    [SPEC_CODE] = {"code", ONLY(FAULT_ERROR)},
+    [SPEC_CODE] = {"code", ONLY(FAULT_ERROR) | ONLY(FAULT_XID)},
     [SPEC_PAIR] = {"pair", ONLY(FAULT_LINK)},
     [SPEC_PEER] = {"peer", ONLY(FAULT_LINK)},
     [SPEC_MODE] = {"mode", ONLY(FAULT_LINK)},
@@ -334,6 +334,10 @@ bool fault_parse(const char *spec, planted_fault *fault, culprit_error *error) {
     if (!choose("the kind", trimmed(strsep(&rest, ":")), KINDS, &kind, error))
         return false;
     fault->kind = (fault_kind)kind;
+    if (kind == FAULT_XID) {
+        fault->checks = "health";
+        fault->code = 48;
+    }
     while (rest)
         if (!sort_setting(&reader, strsep(&rest, ",")))
             return false;

@@ -96,6 +96,12 @@ static bool prepare(culprit_device *device, call_strike *call, const armed_fault
     if (kind == FAULT_FLIP || kind == FAULT_NAN)
         return true;
     strike_record(device, armed);
+    if (kind == FAULT_XID) {
+        char message[96];
+        SET_FIELD(message, "NVRM: Xid (PCI:%s): %d, planted", device->info.pci,
+                  (int)armed->fault.code);
+        return setenv(PLANTED_KERNEL_MESSAGE, message, 1) == 0;
+    }
     call->skip |= kind == FAULT_SKIP;
     if (kind == FAULT_SLOW)
         call->by *= armed->fault.by;
