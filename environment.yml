@@ -17,6 +17,7 @@ dependencies:
   - yaml
   - jansson
   - libhwloc
+  - libxml2-devel # hwloc's pkg-config file asks for it
   - pcre2
   # The CUDA worker. It needs a driver of this major version or a later one.
   - cuda-version 12.*

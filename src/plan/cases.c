@@ -243,8 +243,10 @@ static bool apply_extras(builder *build, entry *item) {
 
 static size_t case_bytes(const culprit_case *spec) {
     size_t bytes = 0;
-    for (const culprit_factor *at = spec->factors; at < spec->factors + spec->factor_count; at++)
-        bytes += sizeof *at + strlen(at->key) + (at->text ? strlen(at->text) : 0);
+    for (size_t i = 0; i < spec->factor_count; i++) {
+        const culprit_factor *factor = &spec->factors[i];
+        bytes += sizeof *factor + strlen(factor->key) + (factor->text ? strlen(factor->text) : 0);
+    }
     for (size_t i = 0; i < spec->command.count; i++)
         bytes += sizeof(char *) + strlen(spec->command.items[i]);
     return bytes;
@@ -257,7 +259,8 @@ static culprit_case make_case(const entry *item, size_t index, size_t total) {
     SET_FIELD(spec.unit, "%s", check->unit ? check->unit : "");
     for (int is_env = 0; is_env <= 1; is_env++) {
         size_t stride = total;
-        for (const axis *sweep = item->axes; sweep < item->axes + item->axis_count; sweep++) {
+        for (size_t i = 0; i < item->axis_count; i++) {
+            const axis *sweep = &item->axes[i];
             stride /= sweep->count;
             const plan_value *value = &sweep->values[index / stride % sweep->count];
             if (sweep->is_env == is_env && (is_env || value->text))

@@ -102,8 +102,9 @@ static bool applies(const document_node *rule, const culprit_case *ran) {
               value_number(at_least->items[i].value->text)))
             return false;
     /* A variable such as NCCL_P2P_DISABLE slows a healthy device on purpose. */
-    for (const culprit_factor *at = ran->factors; at < ran->factors + ran->factor_count; at++)
-        if (at->is_env && at->text && !matches(node_find(rule, "ignores_env"), at->key))
+    for (size_t i = 0; i < ran->factor_count; i++)
+        if (ran->factors[i].is_env && ran->factors[i].text &&
+            !matches(node_find(rule, "ignores_env"), ran->factors[i].key))
             return false;
     return matches(node_find(rule, "check"), ran->check);
 }
