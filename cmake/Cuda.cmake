@@ -43,6 +43,7 @@ endif()
 # Shared, so that LD_LIBRARY_PATH and --python can choose the runtime under test.
 set(CMAKE_CUDA_RUNTIME_LIBRARY Shared)
 enable_language(CUDA)
+add_compile_options($<$<COMPILE_LANGUAGE:CUDA>:-Wno-deprecated-gpu-targets>)
 if(CULPRIT_WERROR)
   add_compile_options(
     "$<$<COMPILE_LANGUAGE:CUDA>:--Werror=all-warnings;-Xcompiler=-Wall,-Wextra,-Werror>")
