@@ -6,6 +6,8 @@ timeout: 60s
 checks:
   - check: init
 
+  - check: gemm
+
   - check: collective
     op: allreduce
     bytes: 1MiB

@@ -5,6 +5,7 @@
 ROOT=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 DEPS=$ROOT/.deps
 PATH=$DEPS/venv/bin:$PATH:/usr/sbin:/sbin
+export PIP_ROOT_USER_ACTION=ignore PIP_DISABLE_PIP_VERSION_CHECK=1 # pip writes only to .deps/
 wanted=()
 
 say() { printf '%s\n' "$@" >&2; }
@@ -53,7 +54,7 @@ for name, _, pinned in (word.partition("==") for word in sys.argv[1:]):
     assert version(name).startswith(pinned)
 PYTHON
     make_venv
-    python3 -m pip install --quiet --disable-pip-version-check "$@" >&2
+    python3 -m pip install --quiet "$@" >&2
 }
 
 # fetch_wheel REQUIREMENT FILE NAME: the part of NVIDIA's wheel that has include/FILE, as .deps/NAME.
@@ -61,7 +62,7 @@ fetch_wheel() {
     local unpacked=$DEPS/wheels/$3 header
     say "Fetching $1 into .deps/, since there is no $2."
     python3 -m pip --version >/dev/null 2>&1 || make_venv
-    python3 -m pip install --quiet --disable-pip-version-check --no-deps --only-binary :all: \
+    python3 -m pip install --quiet --no-deps --only-binary :all: \
         --upgrade --target "$unpacked" "$1" >&2 || return
     header=$(find "$unpacked" -path "*/include/$2" -print -quit)
     [[ $header ]] && ln -sfnr "${header%/include/*}" "$DEPS/$3"
