@@ -3,6 +3,7 @@
 import json
 import os
 import subprocess
+import time
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -94,6 +95,47 @@ class Run:
 
     def __repr__(self):
         return f"exit {self.code}\n{self.process.stdout}\n{self.process.stderr}"
+
+
+def wait_until(condition, seconds=120):
+    deadline = time.monotonic() + seconds
+    while not (found := condition()):
+        assert time.monotonic() < deadline, "gave up waiting"
+        time.sleep(0.02)
+    return found
+
+
+class Background:
+    """A run that the test meddles with while it goes."""
+
+    def __init__(self, command, file, env):
+        self.file = file
+        self.out, self.err = file.with_suffix(".out"), file.with_suffix(".err")
+        with self.out.open("w") as out, self.err.open("w") as err:
+            self.process = subprocess.Popen(
+                [str(word) for word in command],
+                env=env,
+                cwd=file.parent,
+                stdin=subprocess.DEVNULL,
+                stdout=out,
+                stderr=err,
+            )
+
+    def wait_for(self, progress):
+        def seen():
+            ended = self.process.poll() is not None
+            assert progress in self.err.read_text() or not ended, self.err.read_text()
+            return progress in self.err.read_text()
+
+        wait_until(seen)
+
+    def finish(self, timeout=300):
+        try:
+            code = self.process.wait(timeout)
+        finally:
+            self.process.kill()
+        texts = self.out.read_text(), self.err.read_text()
+        return Run(subprocess.CompletedProcess(self.process.args, code, *texts), self.file)
 
 
 def plan_argument(folder, plan):
