@@ -13,6 +13,7 @@ int cli_report(int argc, char **argv);
 int cli_doctor(int argc, char **argv);
 
 int cli_checks(int argc, char **argv);
+int cli_explain(int argc, char **argv);
 
 /* Prints "culprit: ..." to standard error, and returns EXIT_USAGE. */
 int cli_refuse(const char *format, ...) PRINTF_LIKE(1);

@@ -16,6 +16,7 @@ static const subcommand subcommands[] = {
     {"launch", cli_launch, "run a plan on many hosts, and outlive the loss of some"},
     {"roll-call", cli_roll_call, NULL}, /* started by `launch` */
     {"report", cli_report, "give the verdict of run files, in any format"},
+    {"explain", cli_explain, "find the first cause in the logs of a failed job"},
     {"checks", cli_checks, "list the checks and their keys"},
     {"doctor", cli_doctor, "examine this machine's driver, GPUs, libraries and limits"},
     {NULL, NULL, NULL},

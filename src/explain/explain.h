@@ -8,7 +8,7 @@ typedef struct {
     char *file;
     uint64_t line;  /* from 1 */
     char *text;     /* printable, and cut to the part that matters */
-    uint64_t count; /* lines of this kind in the logs */
+    uint64_t count; /* how often the logs say this */
 } explain_line;
 
 typedef struct {
@@ -20,11 +20,11 @@ typedef struct {
     culprit_cause cause; /* CAUSE_UNKNOWN where the logs do not decide */
     int32_t rank;        /* -1 unless the logs show the culprit */
     char *node;          /* or NULL */
-    bool failed;         /* some line reports a failure */
-    bool only_echoes;    /* all that failed here could follow from another process's failure */
-    bool cuda_error;     /* an error that may have come from an earlier, asynchronous call */
+    bool failed;         /* the logs report a failure */
+    bool shared;         /* the process that reports it may only be a victim */
     char *summary;
-    culprit_cause candidates[CAUSE_COUNT];
+    char *place; /* "train.py, line 41": the program's own frame in the traceback; or NULL */
+    culprit_cause candidates[CAUSE_COUNT]; /* for CAUSE_UNKNOWN */
     size_t candidate_count;
     explain_lines evidence;
     explain_lines echoes;
@@ -32,16 +32,37 @@ typedef struct {
     char *action;
 } explanation;
 
-/* Takes logs in pieces of any size and content, in bounded memory. */
+/* Takes the logs of one incident, in pieces of any size and content, in bounded memory.
+ * All readers share one compiled table of rules, so they belong to one thread. */
 typedef struct explain_reader explain_reader;
 
 NEVER_NULL explain_reader *explain_open(void);
-/* Starts the next log of the same incident. */
-void explain_begin(explain_reader *reader, const char *name);
+/* Starts the next log. `rank` is that of the one process that wrote it, or -1. */
+void explain_begin(explain_reader *reader, const char *name, int32_t rank);
 void explain_feed(explain_reader *reader, const void *bytes, size_t length);
-/* Ends the last log. */
+/* Ends the last log. Call it once. */
 explanation explain_conclude(explain_reader *reader);
+/* A plan: the distinct GEMMs where the logs trace any, else the test of what was `found`. */
+NEVER_NULL char *explain_plan(const explain_reader *reader, const explanation *found);
 void explain_close(explain_reader *reader);
 void explanation_free(explanation *found);
+
+/* A node that was the first to fail in some of many jobs. */
+typedef struct {
+    const char *name; /* borrowed from a job's explanation */
+    size_t *jobs;     /* indices */
+    size_t job_count;
+} explain_offender;
+
+typedef struct {
+    explain_offender *nodes; /* most jobs first */
+    size_t count;
+    char *action;
+} explain_offenders;
+
+explain_offenders explain_find_offenders(const explanation *jobs, size_t count);
+/* The plan that tests the nodes that failed first more than once, else the commonest cause. */
+NEVER_NULL char *explain_jobs_plan(const explanation *jobs, size_t count);
+void explain_offenders_free(explain_offenders *offenders);
 
 #endif

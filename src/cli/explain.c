@@ -1,0 +1,188 @@
+/* culprit explain */
+#include "cli.h"
+#include "explain_output.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <getopt.h>
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+static const char help[] =
+    "usage: culprit explain LOG... [--format text|json] [--per-job] [--plan-out FILE]\n\n"
+    "Finds the first cause of a failed job in its output. Give the logs of all ranks together,\n"
+    "with the scheduler's and dmesg's if you have them. `-`, or no LOG, reads standard input.\n\n"
+    "  --format text|json  how to print the answer (text)\n"
+    "  --per-job           each LOG is another job: list the nodes that keep failing first\n"
+    "  --plan-out FILE     write the plan that tests the answer; for a cuBLAS or cuBLASLt log,\n"
+    "                      the plan that replays the job's GEMMs\n\n"
+    "Exits 0 when it names a cause, 3 when the logs do not decide, and 2 for bad usage.\n\n"
+    "examples:\n"
+    "  culprit explain slurm-4711.out\n"
+    "  python train.py 2>&1 | culprit explain --plan-out next.yaml\n"
+    "  culprit explain --per-job logs/*.out\n";
+
+typedef struct {
+    bool json, per_job;
+    const char *plan_out;
+    char *const *logs;
+    size_t log_count;
+} explain_options;
+
+static bool is_standard_input(const char *path) {
+    return strcmp(path, "-") == 0;
+}
+
+static const char *name_of(const char *path) {
+    return is_standard_input(path) ? "(standard input)" : path;
+}
+
+/* These would read as a log in which nothing failed. */
+static const char *why_not_a_log(const char *bytes, size_t length) {
+    static const struct {
+        const char *magic, *advice;
+    } formats[] = {
+        {"\x1f\x8b\x08", "it is compressed; use `zcat FILE | culprit explain`"},
+        {"\x28\xb5\x2f\xfd", "it is compressed; use `zstdcat FILE | culprit explain`"},
+        {"\xfd"
+         "7zXZ",
+         "it is compressed; use `xzcat FILE | culprit explain`"},
+        {"BZh91AY", "it is compressed; use `bzcat FILE | culprit explain`"},
+        {"PK\x03\x04", "it is a zip archive; use `unzip -p FILE | culprit explain`"},
+        {"\x89HDF\r\n", "it is a run file; use `culprit report FILE`"},
+    };
+    for (size_t i = 0; i < COUNT_OF(formats); i++)
+        if (length >= strlen(formats[i].magic) &&
+            memcmp(bytes, formats[i].magic, strlen(formats[i].magic)) == 0)
+            return formats[i].advice;
+    return NULL;
+}
+
+static bool read_log(explain_reader *reader, const char *path) {
+    static char block[1 << 16];
+    int file = is_standard_input(path) ? dup(STDIN_FILENO) : open(path, O_RDONLY);
+    const char *problem = file < 0 ? strerror(errno) : NULL;
+    explain_begin(reader, name_of(path), -1);
+    for (bool first = true; !problem; first = false) {
+        ssize_t got = TEMP_FAILURE_RETRY(read(file, block, sizeof block));
+        if (got == 0)
+            break;
+        if (got < 0)
+            problem = errno == EISDIR ? "it is a folder; name the logs in it" : strerror(errno);
+        else if (!first || !(problem = why_not_a_log(block, (size_t)got)))
+            explain_feed(reader, block, (size_t)got);
+    }
+    if (file >= 0)
+        close(file);
+    if (problem)
+        cli_refuse("cannot read %s: %s", name_of(path), problem);
+    return !problem;
+}
+
+static bool would_overwrite_a_log(const explain_options *options) {
+    struct stat plan, log;
+    if (!options->plan_out || stat(options->plan_out, &plan) != 0 || !S_ISREG(plan.st_mode))
+        return false;
+    for (size_t i = 0; i < options->log_count; i++) {
+        const char *path = options->logs[i];
+        if ((is_standard_input(path) ? fstat(STDIN_FILENO, &log) : stat(path, &log)) == 0 &&
+            log.st_dev == plan.st_dev && log.st_ino == plan.st_ino)
+            return true;
+    }
+    return false;
+}
+
+/* Frees `plan`. */
+static bool write_plan(const char *path, char *plan) {
+    FILE *file = fopen(path, "w");
+    bool written = file && fputs(plan, file) >= 0;
+    written = file && fclose(file) == 0 && written;
+    if (written)
+        fputs("culprit: wrote the plan; `culprit launch FILE` runs it\n", stderr);
+    else
+        cli_refuse("cannot write %s: %s", path, strerror(errno));
+    free(plan);
+    return written;
+}
+
+static int explain_incident(const explain_options *options) {
+    explain_reader *reader = explain_open();
+    bool read = true;
+    for (size_t i = 0; i < options->log_count && read; i++)
+        read = read_log(reader, options->logs[i]);
+    int code = EXIT_USAGE;
+    if (read) {
+        explanation found = explain_conclude(reader);
+        print_explanation(&found, options->json);
+        if (!options->plan_out || write_plan(options->plan_out, explain_plan(reader, &found)))
+            code = found.cause == CAUSE_UNKNOWN ? EXIT_INCOMPLETE : EXIT_PASS;
+        explanation_free(&found);
+    }
+    explain_close(reader);
+    return code;
+}
+
+static int explain_jobs(const explain_options *options) {
+    explanation *jobs = allocate(options->log_count, sizeof *jobs);
+    text_list files = {0};
+    int code = EXIT_INCOMPLETE;
+    for (size_t i = 0; i < options->log_count && code != EXIT_USAGE; i++) {
+        explain_reader *reader = explain_open();
+        if (read_log(reader, options->logs[i])) {
+            jobs[i] = explain_conclude(reader);
+            text_list_add(&files, "%s", name_of(options->logs[i]));
+            text_make_printable(files.items[i]);
+            code = jobs[i].cause == CAUSE_UNKNOWN ? code : EXIT_PASS;
+        } else {
+            code = EXIT_USAGE;
+        }
+        explain_close(reader);
+    }
+    if (code != EXIT_USAGE) {
+        print_jobs(jobs, &files, options->json);
+        if (options->plan_out &&
+            !write_plan(options->plan_out, explain_jobs_plan(jobs, files.count)))
+            code = EXIT_USAGE;
+    }
+    for (size_t i = 0; i < files.count; i++)
+        explanation_free(&jobs[i]);
+    free(jobs);
+    text_list_free(&files);
+    return code;
+}
+
+int cli_explain(int argc, char **argv) {
+    static const struct option known[] = {{"format", required_argument, NULL, 1},
+                                          {"per-job", no_argument, NULL, 2},
+                                          {"plan-out", required_argument, NULL, 3},
+                                          {"help", no_argument, NULL, 'h'},
+                                          {NULL, 0, NULL, 0}};
+    explain_options options = {0};
+    for (int option; (option = getopt_long(argc, argv, ":h", known, NULL)) != -1;) {
+        if (option == 1) {
+            options.json = strcasecmp(optarg, "json") == 0;
+            if (!options.json && strcasecmp(optarg, "text") != 0)
+                return cli_refuse("--format takes text or json, not '%s'", optarg);
+        } else if (option == 2) {
+            options.per_job = true;
+        } else if (option == 3) {
+            options.plan_out = optarg;
+        } else if (option == 'h') {
+            fputs(help, stdout);
+            return EXIT_PASS;
+        } else {
+            return cli_refuse_option(option, argv);
+        }
+    }
+    static char *const standard_input[] = {"-"};
+    if (optind == argc && isatty(STDIN_FILENO))
+        return cli_refuse("name a log, or pipe one in; see `culprit explain --help`");
+    options.logs = optind < argc ? argv + optind : standard_input;
+    options.log_count = optind < argc ? (size_t)(argc - optind) : 1;
+    if (would_overwrite_a_log(&options))
+        return cli_refuse("--plan-out %s would overwrite one of the logs", options.plan_out);
+    return options.per_job ? explain_jobs(&options) : explain_incident(&options);
+}

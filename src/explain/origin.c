@@ -1,0 +1,152 @@
+/* Who printed a line, and when, from the prefixes that launchers and libraries put on it. */
+#include "incident.h"
+
+#include <ctype.h>
+#include <math.h>
+#include <string.h>
+#include <strings.h>
+
+enum {
+    LONGEST_PREFIX = 1500, /* a rank's tag this far before a message is still its own */
+    EXCERPT_BEFORE = 170,
+};
+
+static int32_t rank_number(text_span span) {
+    int64_t number = span_number(span);
+    return number >= 0 && number <= INT32_MAX ? (int32_t)number : -1;
+}
+
+/* Reads digits that `ending` follows. */
+static int32_t number_before(const char *text, const char *ending) {
+    size_t digits = 0;
+    while (digits < 10 && isdigit((unsigned char)text[digits]))
+        digits++;
+    return strncmp(text + digits, ending, strlen(ending)) == 0
+               ? rank_number((text_span){text, digits})
+               : -1;
+}
+
+/* "[PG ID 0 PG GUID 0(default_pg) Rank 3]", "[PG 1 Rank 3]". Only the GUID is the same for all
+ * members and different for all groups, but older releases have none. */
+static void read_group_tag(const char *tag, size_t room, line_origin *origin) {
+    const char *word = memmem(tag, room < 200 ? room : 200, " Rank ", 6);
+    if (!word || (origin->group_rank = number_before(word + 6, "]")) < 0)
+        return;
+    const char *guid = memmem(tag, (size_t)(word - tag), "GUID ", 5);
+    const char *name = guid ? guid : tag;
+    origin->group = (text_span){name, (size_t)(word - name)};
+}
+
+/* The nearest tags win, since lines of several ranks may have been joined. */
+static void read_tags(const char *text, size_t length, line_origin *origin) {
+    for (size_t end = length; origin->rank < 0;) {
+        const char *tag = memrchr(text, '[', end);
+        if (!tag)
+            return;
+        end = (size_t)(tag++ - text);
+        if (strncasecmp(tag, "rank", 4) == 0) {
+            if (tag[4] != ' ')
+                origin->rank = number_before(tag + 4 + (tag[4] == ':' || tag[4] == '='), "]");
+            else if (origin->group_rank < 0)
+                origin->group_rank = number_before(tag + 5, "]");
+        } else if (origin->group_rank < 0 && strncmp(tag, "PG ", 3) == 0) {
+            read_group_tag(tag, length - end - 1, origin);
+        } else if (origin->label < 0 && strncmp(tag, "1,", 2) == 0) {
+            origin->label = number_before(tag + 2, "]<std");
+        }
+    }
+}
+
+static text_span read_node(const char *text, size_t length, uint64_t *process) {
+#define HOST "([a-z0-9][\\w.-]{0,100}+)"
+    static lazy_pattern nccl = {
+        "(?<![\\w.-])" HOST ":(\\d++):\\d++ \\[\\d++\\] (?!.*:\\d+:\\d+ \\[\\d+\\] )", NULL};
+    static lazy_pattern prefix = {
+        "^(?:\\d+: )?(?|"
+        "\\[(?!default|rank|\\d+:)" HOST ":\\d+(?: *:\\d+)*\\]|" /* torchrun, Open MPI, UCX */
+        "\\[[\\d.]+\\] \\[" HOST ":\\d+ *:\\d+\\]|"              /* UCX */
+        "(?:[a-z]{3} +\\d+ [\\d:.]{8,15}|\\d{4}-\\S+) " HOST " (?:kernel|[\\w.-]+\\[\\d+\\]): |"
+        "slurmstepd-" HOST ": |"
+        /* pdsh, as DeepSpeed uses it, and nccl-tests. A name has a digit; a level or label not. */
+        "(?!rank|step|epoch|iter|gpu\\d:|cuda|python|worker\\d|\\d+[:-]|mlx|[EWIF]\\d{4})(?=[\\w.-]"
+        "*\\d)" HOST ": )",
+        NULL};
+    text_span groups[MATCH_GROUPS];
+    size_t from = length > LINE_HEAD ? length - LINE_HEAD : 0;
+    if (memmem(text + from, length - from, "] ", 2) &&
+        pattern_find(&nccl, text + from, length - from, groups)) {
+        *process = hash_bytes(0, groups[0].text, groups[0].length + 1 + groups[1].length) | 1;
+        return groups[0];
+    }
+    return pattern_find(&prefix, text, length < LINE_HEAD ? length : LINE_HEAD, groups)
+               ? groups[0]
+               : (text_span){0};
+}
+
+line_origin origin_of(const explain_reader *reader, const rule_match *match) {
+    const char *text = match->line->text;
+    line_origin origin = {.rank = -1, .label = -1, .group_rank = -1};
+    size_t from = match->at > LONGEST_PREFIX ? match->at - LONGEST_PREFIX : 0;
+    read_tags(text + from, match->at - from, &origin);
+    if (from > 0)
+        read_tags(text, from < LINE_HEAD ? from : LINE_HEAD, &origin);
+    if (origin.label < 0)
+        origin.label = number_before(text + strspn(text, " "), ": ");
+    origin.node = match->node.text ? match->node : read_node(text, match->at, &origin.process);
+
+    if (match->rank.text)
+        origin.rank = rank_number(match->rank);
+    if (reader->log_rank >= 0)
+        origin.rank = reader->log_rank;
+    const known_process *process = keyed_find(&reader->roster.processes, origin.process);
+    if (origin.rank < 0 && process && process->ranks == reader->roster.world)
+        origin.rank = process->rank;
+    return origin;
+}
+
+static double time_of(const char *text, size_t length) {
+    static lazy_pattern stamp = {
+        "(?|\\b(?:\\d{4}[-/])?(\\d\\d)[-/](\\d\\d)[ T_]|\\b(?-i)[IWEF](\\d\\d?)(\\d\\d) |"
+        "\\b([A-Z][a-z]{2}) +(\\d\\d?) )(\\d\\d):(\\d\\d):(\\d\\d)(?:[.,](\\d{3}))?",
+        NULL};
+    static const char months[] = "JanFebMarAprMayJunJulAugSepOctNovDec";
+    static const int days_before[] = {0, 31, 60, 91, 121, 152, 182, 213, 244, 274, 305, 335};
+    text_span at[MATCH_GROUPS];
+    if (!pattern_find(&stamp, text, length, at))
+        return NAN;
+    const char *named = at[0].length == 3 ? memmem(months, sizeof months, at[0].text, 3) : NULL;
+    int64_t month = named ? (named - months) / 3 + 1 : span_number(at[0]);
+    if (month < 1 || month > 12)
+        return NAN;
+    int64_t hours = 24 * (days_before[month - 1] + span_number(at[1])) + span_number(at[2]);
+    double fraction = at[5].text ? 1e-3 * (double)span_number(at[5]) : 0;
+    return (double)(3600 * hours + 60 * span_number(at[3]) + span_number(at[4])) + fraction;
+}
+
+static size_t character_start(const char *text, size_t at) {
+    for (int steps = 0; steps < 3 && at > 0 && (text[at] & 0xc0) == 0x80; steps++)
+        at--;
+    return at;
+}
+
+void mention_set(mention *where, const explain_reader *reader, const rule_match *match) {
+    const log_line *line = match->line;
+    const size_t room = EXCERPT_SIZE - sizeof "......";
+    size_t from = strspn(line->text, " ");
+    if (line->length - from > room && match->at > from + EXCERPT_BEFORE)
+        from = character_start(line->text, match->at - EXCERPT_BEFORE);
+    size_t to =
+        line->length - from > room ? character_start(line->text, from + room) : line->length;
+    bool cut = from > strspn(line->text, " ");
+    size_t used = cut ? 3 : 0;
+    memcpy(where->text, "...", 3);
+    memcpy(where->text + used, line->text + from, to - from);
+    used += to - from;
+    memcpy(where->text + used, to < line->length ? "..." : "\0\0\0", 4);
+
+    where->log = reader->logs.count - 1;
+    where->line = line->number;
+    where->order = reader->matches;
+    size_t stamped = match->at < LINE_HEAD ? match->at : LINE_HEAD;
+    where->time = match->rule->role == ROLE_FACT ? NAN : time_of(line->text, stamped);
+}

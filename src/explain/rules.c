@@ -1,0 +1,570 @@
+/* One table, in the order of the causes. A rule's place in it decides nothing. */
+#include "rules.h"
+
+#define PROOF(name) .role = ROLE_PROOF, .cause = CAUSE_##name
+#define LIKELY(name) .role = ROLE_LIKELY, .cause = CAUSE_##name
+#define WARNING(name) .role = ROLE_WARNING, .cause = CAUSE_##name
+#define SYMPTOM(causes) .role = ROLE_SYMPTOM, .fits = (causes)
+#define REMOTE(causes) .role = ROLE_REMOTE, .fits = (causes)
+#define FACT(name) .role = ROLE_FACT, .fact = FACT_##name
+
+/* After one of these, every later CUDA call in the process fails, whatever it is. */
+#define DEAD_CONTEXT (FITS(BAD_INDEX) | FITS(DEVICE_ASSERT) | FITS(GPU_HARDWARE))
+#define DEAD_PEER                                                                                  \
+    (FITS(NETWORK) | FITS(HOST_LIMITS) | FITS(OUT_OF_MEMORY) | FITS(GPU_HARDWARE) | FITS(PREEMPTED))
+#define STUCK_PEER (FITS(COLLECTIVE_MISMATCH) | FITS(NETWORK) | FITS(FABRIC) | FITS(GPU_HARDWARE))
+
+#define INDEX_TEST                                                                                 \
+    "ind(?:ex|ices)? out of (?:bounds|range)|(?:src|dst)Index <|< n_classes|< numRows|"            \
+    "(?:index|idx|ind)\\w*(?:\\[\\w+\\])? ?(?:>= ?(?:0|-)|< ?\\w*(?:size|num|dim|rows))|"          \
+    "target\\w* (?:>= 0|< )|Invalid input index|Class values must be"
+#define CUDA_LIBRARY                                                                               \
+    "lib(?:cu(?:blas|dnn|dart|sparse|solver|fft|rand|pti|file)|nvJitLink|nccl|nvrtc)"
+#define XID(numbers) "Xid \\([^)]{0,40}\\): (?:" numbers "),"
+#define COMPLETION(numbers)                                                                        \
+    "Got completion .{0,90}?(?:error |status=(?:\\w+\\()?)(?:" numbers ")\\b"
+#define HANDLED                                                                                    \
+    "retry|skipping|trying again|reducing|recover|fall(?:ing|s)? ?back|caught OOM|"                \
+    "not a failure|to avoid OOM"
+#define ONLY_INFO "NCCL INFO"
+#define IMPORT_WARNING "WARN|Failed to import|Unable to import|fall(?:ing|s)? ?back"
+#define NODE "(?<node>[a-z0-9][\\w.-]{0,100})"
+#define VERSION "(\\d{1,2})\\.(\\d)\\b"
+
+#define FIND_THE_KERNEL                                                                            \
+    "Rerun with CUDA_LAUNCH_BLOCKING=1 and keep all of standard error, and try the same batch on " \
+    "the CPU. "
+#define FIND_THE_PEER                                                                              \
+    "Look for the rank that failed first: give the logs of all ranks and nodes together, with "    \
+    "the scheduler's output. If no process died, `culprit launch fabric` tests the network."
+
+const char explain_quoting[] =
+    "(?-i:\\b(?:if|elif|or|and) (?:not )?[\"'][\\w ]{0,20}$|\\bexcept [\\w.(, ]*$|"
+    "\\bgrep [^:]*$|\\bfail_on\\b)|"
+    "\\b(?:if you (?:see|get|hit|encounter|experience|run into)|to (?:avoid|prevent)|"
+    "(?:may|might|could|can) (?:cause|lead to|result in))\\b[^.:]*$";
+
+/* clang-format off */
+const explain_rule explain_rules[] = {
+    /* An index out of range, and other assertions in kernels. */
+    {PROOF(BAD_INDEX), .anchors = "Assertion", .pattern = "Assertion:? .{0,200}?(?:" INDEX_TEST ")",
+     .near = "thread: ?\\[|\\.cuh?:\\d|srcSelectDimSize|n_classes|index out of bounds",
+     .says = "A kernel got an index outside its tensor, such as a token, position or label that is too large."},
+    {PROOF(BAD_INDEX), .anchors = "index out of range in self|index out of range: Tried|IndexError: Target|"
+                                  "] is not in [0,|) is not in [0,| is not in [0,|outside the valid range of [0",
+     .near = "Error|INVALID_ARGUMENT",
+     .says = "An index was outside its embedding or its number of classes."},
+    {LIKELY(BAD_INDEX), .anchors = "is out of bounds for dimension", .near = "IndexError|RuntimeError",
+     .says = "An index was outside its tensor."},
+    {WARNING(BAD_INDEX), .anchors = "Token indices sequence length is longer than", .flags = RULE_EXPLAINS,
+     .says = "The tokenizer made a sequence longer than the model's positions. Unless the program cuts it, it indexes past the position embedding."},
+    {PROOF(DEVICE_ASSERT), .anchors = "Assertion", .pattern = "Assertion (?!failed)", .unless = INDEX_TEST,
+     .near = "thread: ?\\[", .says = "An assertion failed inside a kernel."},
+    {LIKELY(DEVICE_ASSERT), .anchors = "device-side assert triggered|CUDA_ERROR_ASSERT|cudaErrorAssert",
+     .fits = FITS(BAD_INDEX),
+     .says = "An assertion failed inside a kernel, but the log does not hold its text.",
+     .action = FIND_THE_KERNEL "The line with `Assertion` names the condition; most often it is a token, position or label out of range."},
+
+    /* GPU memory. */
+    {PROOF(OUT_OF_MEMORY), .anchors = "CUDA out of memory|CUDA error: out of memory|CUDA_ERROR_OUT_OF_MEMORY|"
+                                      "cudaErrorMemoryAllocation|cudaMalloc failed: out of memory|"
+                                      "cuda runtime error (2)|torch.OutOfMemoryError|cuda.OutOfMemoryError|"
+                                      "cuda.memory.OutOfMemoryError",
+     .unless = HANDLED "|failed to alloc(?:ate)? [\\d.]+\\w* (?:\\(\\d+ bytes\\) from device|bytes on host)",
+     .says = "A GPU ran out of memory."},
+    {PROOF(OUT_OF_MEMORY), .anchors = "out of memory",
+     .near = "Cuda failure (?:2 )?.out of memory|(?:CUDA|GPU)[\\w ]{0,30}(?:error|failure|assert)\\W[^.]{0,60}out of memory",
+     .unless = HANDLED "|" ONLY_INFO "|CUDA error: out of memory|from device|on host",
+     .says = "A GPU ran out of memory."},
+    {PROOF(OUT_OF_MEMORY), .anchors = "RESOURCE_EXHAUSTED|Resource exhausted|ResourceExhaustedError|OOM when allocating",
+     .near = "out of memory|OOM when|failed to allocate", .unless = HANDLED "|device:CPU|allocator cpu|host memory|autotun",
+     .says = "XLA or TensorFlow ran out of GPU memory."},
+    {PROOF(OUT_OF_MEMORY), .anchors = "No available memory for the cache blocks|is less than desired GPU memory utilization|"
+                                      "larger than the available KV cache memory",
+     .says = "The inference engine found too little free GPU memory."},
+    {LIKELY(OUT_OF_MEMORY), .anchors = "CUBLAS_STATUS_ALLOC_FAILED|CUDNN_STATUS_ALLOC_FAILED|CUSOLVER_STATUS_ALLOC_FAILED|"
+                                       "CUSPARSE_STATUS_ALLOC_FAILED|CUFFT_ALLOC_FAILED|resource allocation failed|"
+                                       "Failed to CUDA calloc|Failed to CUDA malloc",
+     .fits = DEAD_CONTEXT,
+     .says = "A CUDA library could not allocate GPU memory for itself.",
+     .action = "Leave a few hundred MiB of the GPU free for the libraries: make handles before the big allocations, use a smaller batch, "
+               "and look for other processes with nvidia-smi. If memory is plentiful, an earlier kernel failed: rerun with CUDA_LAUNCH_BLOCKING=1."},
+    {WARNING(OUT_OF_MEMORY), .anchors = "ran out of memory trying to allocate|bytes) from device", .flags = RULE_EXPLAINS,
+     .unless = "not a failure", .says = "The framework's allocator found the GPU full."},
+    {WARNING(OUT_OF_MEMORY), .anchors = "Memory usage: ", .pattern = "Memory usage: \\d{1,8} bytes free", .flags = RULE_EXPLAINS,
+     .says = "Under 100 MB of the GPU was free when a library started."},
+    {FACT(MEMORY_SHARE), .anchors = "(GPU ",
+     .pattern = "\\(GPU \\d+; ([\\d.]+) (\\w)\\w* total capacity; [^;]*; ([\\d.]+) (\\w)\\w* free; (?:[^;)]* allowed; )?([\\d.]+) (\\w)\\w* reserved"},
+    {FACT(MEMORY_SHARE), .anchors = "has a total capac",
+     .pattern = "has a total capaci?ty of ([\\d.]+) (\\w)\\w* of which ([\\d.]+) (\\w)\\w* is free.*?allocated memory ([\\d.]+) (\\w)"},
+
+    /* Arguments. */
+    {PROOF(BAD_ARGUMENTS), .anchors = "On entry to ", .fact = FACT_BLAS_ARGUMENT,
+     .pattern = "On entry to (\\w+)\\W{0,30}parameter number +(\\d+)",
+     .says = "A BLAS routine was called with an illegal argument."},
+    {PROOF(BAD_ARGUMENTS), .anchors = "must be non-negative and less than|must be positive and less than|"
+                                      "only supports m, n, k, lda",
+     .says = "A GEMM's dimension is outside the 32-bit range that cuBLAS takes.",
+     .action = "Split the product or the batch so that every dimension and stride stays under 2^31."},
+    {PROOF(BAD_ARGUMENTS), .anchors = "shapes cannot be multiplied|mat1 dim 1 must match mat2 dim 0|size mismatch, m1:|"
+                                      "Matrix size-incompatible|requires contracting dimensions to have the same shape|"
+                                      "Expected size for first two dimensions of batch2",
+     .says = "The shapes of a matrix product do not agree."},
+    {LIKELY(BAD_ARGUMENTS), .anchors = "mat1 and mat2 must have the same dtype|mat1 and mat2 to have the same dtype|"
+                                       "Only multiplication of row-major and column-major|mat1 to be divisible by 16",
+     .says = "The types or layouts of a matrix product are not ones that the library takes."},
+    {LIKELY(BAD_ARGUMENTS), .anchors = "invalid configuration argument|too many resources requested for launch",
+     .says = "A kernel was launched with a grid or block that the GPU cannot run.",
+     .action = "Rerun with CUDA_LAUNCH_BLOCKING=1 to find the call, and look for an empty tensor or a dimension above 65,535 there."},
+    {WARNING(BAD_ARGUMENTS), .anchors = "][Error][cublasLt", .flags = RULE_EXPLAINS,
+     .says = "cuBLASLt refused a call's arguments, and its log says why."},
+    {PROOF(BAD_ARGUMENTS), .fact = INFERRED_ILLEGAL_GEMM},
+
+    /* Libraries that do not belong together. */
+    {PROOF(LIBRARY_MISMATCH), .anchors = "undefined symbol|not defined in file|symbol lookup error",
+     .near = CUDA_LIBRARY "|symbol: _*(?:nccl|cublas|cudnn|cuda[A-Z]|nvJitLink|cusparse)",
+     .unless = ONLY_INFO "|libnccl-(?:net|tuner|profiler)|Failed to import|Failed to load image",
+     .says = "CUDA libraries from different releases were loaded together."},
+    {LIKELY(LIBRARY_MISMATCH), .anchors = "undefined symbol: _ZN|GLIBCXX_3.|CXXABI_1.|`GLIBC_2.",
+     .near = "(?:Import|OS)Error: .*(?:undefined symbol|not found)", .unless = IMPORT_WARNING "|" CUDA_LIBRARY,
+     .says = "An extension was built for another version of the framework or of the system's libraries.",
+     .action = "Rebuild or reinstall the library that the error names, against the framework that is installed now."},
+    {PROOF(LIBRARY_MISMATCH), .anchors = "Loaded runtime CuDNN library|cuDNN version incompatibility|"
+                                         "CUDNN_STATUS_VERSION_MISMATCH|SUBLIBRARY_VERSION_MISMATCH|SUBLIBRARY_LOADING_FAILED|"
+                                         "must be at least as new as the version against which|NCCL library is too old|"
+                                         "NCCL library is not backwards compatible|were compiled with different CUDA",
+     .says = "A library's version is not one that the framework was built for."},
+    {PROOF(LIBRARY_MISMATCH), .anchors = "Outdated cu", .pattern = "Outdated cu\\w+ installation found",
+     .says = "A CUDA library is older than the one that JAX was built for."},
+    {PROOF(LIBRARY_MISMATCH), .anchors = "Mismatched NCCL version|NCCL version mismatch with remote peer", .flags = RULE_ANYONE,
+     .unless = "RAS", .says = "The ranks run different NCCL versions.",
+     .action = "Use one NCCL on all nodes. `culprit launch quick --python PATH` lists what each node loads."},
+    {LIKELY(LIBRARY_MISMATCH), .anchors = "cannot open shared object file|is not found or cannot be loaded|Unable to load any of",
+     .near = "(?:Error|Could not load library|loading shared libraries).{0,160}" CUDA_LIBRARY "[\\w.]*(?::| is)|any of \\{libcudnn",
+     .unless = ONLY_INFO "|Could not load dynamic library|libnccl-|" IMPORT_WARNING,
+     .says = "A CUDA library of the release that the program needs was not found."},
+    {WARNING(LIBRARY_MISMATCH), .anchors = "Could not load dynamic library",
+     .pattern = "Could not load dynamic library .libcu(?:blas|dnn|solver|sparse|fft)", .flags = RULE_EXPLAINS,
+     .says = "TensorFlow or JAX did not find a CUDA library of the release that it needs."},
+    {WARNING(LIBRARY_MISMATCH), .anchors = "being compiled with a version of Cuda that does not match|"
+                                           "mismatches the version that was used to compile|"
+                                           "does not match the version torch was compiled with",
+     .flags = RULE_STANDS,
+     .says = "The installed CUDA toolkit is not the one that PyTorch was built with. That mismatch matters when extensions are compiled.",
+     .action = "Install the toolkit that `torch.version.cuda` names, and point CUDA_HOME at it."},
+    {WARNING(LIBRARY_MISMATCH), .fact = INFERRED_NCCL_VERSIONS, .flags = RULE_EXPLAINS,
+     .action = "Use one NCCL on all nodes. `culprit launch quick --python PATH` lists what each node loads."},
+
+    /* No code for this GPU. */
+    {PROOF(ARCH_UNSUPPORTED), .anchors = "no kernel image is available|CUDA_ERROR_NO_BINARY_FOR_GPU|cudaErrorNoKernelImageForDevice|"
+                                         "CUBLAS_STATUS_ARCH_MISMATCH|CUDNN_STATUS_ARCH_MISMATCH|NOT_SUPPORTED_ARCH_MISMATCH",
+     .says = "The program holds no code for this GPU's architecture."},
+    {PROOF(ARCH_UNSUPPORTED), .anchors = "Unsupported gpu architecture|invalid value for --gpu-architecture|"
+                                         "is not defined for option 'gpu-name'|Unknown CUDA arch",
+     .unless = "Relying on driver", .says = "The CUDA compiler does not know this GPU's architecture."},
+    {LIKELY(ARCH_UNSUPPORTED), .anchors = "only supports Ampere GPUs or newer|only supported on GPUs with compute capability|"
+                                          "requires .target sm_|Triton only supports devices of CUDA Capability|"
+                                          "only supported on CUDA devices with compute capability|is not supported for the current GPU",
+     .unless = HANDLED, .says = "The program uses a feature that this GPU's architecture lacks.",
+     .action = "Turn the feature off (such as bf16, fp8 or FlashAttention), or run on a newer GPU."},
+    {LIKELY(ARCH_UNSUPPORTED), .anchors = "invalid device function", .fits = FITS(LIBRARY_MISMATCH),
+     .says = "A kernel was not built for this GPU, or was built with another toolkit than the one that runs it."},
+    {WARNING(ARCH_UNSUPPORTED), .anchors = "is not compatible with the current PyTorch installation|"
+                                           "no longer supports this GPU because it is too old|"
+                                           "cuda capability supported by this version of PyTorch",
+     .flags = RULE_EXPLAINS | RULE_STANDS, .says = "This PyTorch was not built for the GPU's architecture."},
+    {WARNING(ARCH_UNSUPPORTED), .anchors = "ptxas does not support CC|ptxas too old|was not built with CUDA kernel binaries compatible",
+     .flags = RULE_EXPLAINS, .says = "The toolkit is older than the GPU, so kernels are left to the driver's compiler."},
+    {WARNING(ARCH_UNSUPPORTED), .fact = INFERRED_ARCHITECTURE, .flags = RULE_EXPLAINS},
+
+    /* The driver. */
+    {PROOF(DRIVER_MISMATCH), .anchors = "driver version is insufficient|cudaErrorInsufficientDriver|"
+                                        "NVIDIA driver on your system is too old|CUDA Driver version found is|"
+                                        "unsatisfied condition: cuda>=",
+     .unless = ONLY_INFO, .says = "The driver is older than the CUDA runtime needs."},
+    {PROOF(DRIVER_MISMATCH), .anchors = "Driver/library version mismatch|NVRM: API mismatch|NVMLError_LibRmVersionMismatch|"
+                                        "unsupported display driver / cuda driver|CUDA_ERROR_SYSTEM_DRIVER_MISMATCH|"
+                                        "does not match DSO version|forward compatibility was attempted|"
+                                        "COMPAT_NOT_SUPPORTED_ON_DEVICE",
+     .says = "The driver's libraries and its kernel module are of different versions.",
+     .action = "After a driver upgrade, an admin must reboot the node or reload the modules. In a container, take the cuda-compat "
+               "folder off the library path. `culprit doctor` shows both versions."},
+    {PROOF(DRIVER_MISMATCH), .anchors = "PTX was compiled with an unsupported toolchain|UNSUPPORTED_PTX_VERSION",
+     .says = "The program's PTX comes from a toolkit that is newer than the driver."},
+    {LIKELY(DRIVER_MISMATCH), .anchors = "Found no NVIDIA driver|couldn't communicate with the NVIDIA driver|"
+                                         "CUDA driver is a stub library|CUDA_ERROR_STUB_LIBRARY",
+     .unless = ONLY_INFO, .says = "No working NVIDIA driver was loaded.",
+     .action = "Run `culprit doctor` where the job runs. A container needs the host's driver passed in, and the toolkit's stubs folder "
+               "must not be on the library path."},
+    {LIKELY(DRIVER_MISMATCH), .anchors = "libcuda.so.1: cannot open", .near = "(?:Import|OS)Error: |loading shared libraries",
+     .unless = IMPORT_WARNING, .says = "The driver's library was not found."},
+    {WARNING(DRIVER_MISMATCH), .anchors = "which is older than the ptxas CUDA version|which is older than the PTX compiler",
+     .says = "The driver is older than the PTX compiler, which slows XLA's compilation."},
+
+    /* A GPU that cannot be had. */
+    {LIKELY(DEVICE_BUSY), .anchors = "busy or unavailable|cudaErrorDevicesUnavailable|CUDA_ERROR_DEVICE_UNAVAILABLE|"
+                                     "exclusive-thread device already in use|CUDA_ERROR_CONTEXT_ALREADY_IN_USE",
+     .fits = FITS(GPU_HARDWARE) | FITS(FABRIC),
+     .says = "A GPU was busy or unavailable: another process holds it in exclusive mode, or a process that failed earlier has not let go of it."},
+    {LIKELY(DEVICE_BUSY), .anchors = "MPS client failed to connect|MPS server is not ready|required to create MPS client",
+     .says = "The GPU is behind an MPS server that does not take this process."},
+    {PROOF(FORK_AFTER_INIT), .anchors = "re-initialize CUDA in forked subprocess|CUDA initialized before forking",
+     .says = "A forked child used CUDA after its parent had started it."},
+    {PROOF(FORK_AFTER_INIT), .anchors = "initialization error|CUDA_ERROR_NOT_INITIALIZED|cudaErrorInitializationError",
+     .near = "cuda", .within = FACT_FORKED_FRAME, .says = "CUDA failed to start in a forked worker process."},
+    {WARNING(FORK_AFTER_INIT), .anchors = "os.fork() was called", .flags = RULE_EXPLAINS,
+     .says = "The program forked after JAX had started."},
+    {FACT(FORKED_FRAME), .anchors = "in _worker_loop|popen_fork.py|in DataLoader worker process|Process ForkPoolWorker|Process ForkProcess"},
+
+    /* Ranks and GPUs. */
+    {PROOF(RANK_MAPPING), .anchors = "Duplicate GPU detected|Multiple Ranks are using the same GPU", .flags = RULE_ANYONE,
+     .says = "Several ranks chose the same GPU."},
+    {PROOF(RANK_MAPPING), .anchors = "invalid device ordinal|Invalid device id|device >= 0 && device < num_gpus|"
+                                     "but torch.cuda.device_count() is",
+     .unless = ONLY_INFO "|cuDevicePrimaryCtxRetain|p2p\\.cc", .says = "A process asked for a GPU number that it cannot see."},
+    {LIKELY(RANK_MAPPING), .anchors = "invalid device ordinal", .near = "p2p\\.cc", .flags = RULE_ANYONE,
+     .says = "NCCL cannot reach a peer's GPU, because each task may only see its own.",
+     .action = "Let the tasks of a node see all its GPUs: with Slurm, use --gpus-per-node and --gpu-bind=none."},
+    {PROOF(RANK_MAPPING), .anchors = "ranks has already checked in|Bootstrap Root : mismatch in|Invalid rank requested",
+     .flags = RULE_ANYONE, .says = "The processes disagree about their ranks or about how many they are.",
+     .action = "Give every process its own RANK and the same WORLD_SIZE, and start the job through one launcher only."},
+
+    /* Collectives that do not match. */
+    {PROOF(COLLECTIVE_MISMATCH), .anchors = "Detected mismatch between collectives|collective mismatch error|"
+                                            "Mismatched ALLREDUCE|Mismatched collective operations|op.preamble.length <= op.nbytes|"
+                                            "DDP expects same model across all ranks|appears not to match",
+     .flags = RULE_ANYONE, .unless = "appears not to match (?!sizes|strides)",
+     .says = "The ranks called different collectives, or with different sizes."},
+    {LIKELY(COLLECTIVE_MISMATCH), .anchors = "message truncated : receiving", .flags = RULE_ANYONE,
+     .fits = FITS(LIBRARY_MISMATCH), .says = "A rank sent more bytes in a collective than its peer expected."},
+    {LIKELY(COLLECTIVE_MISMATCH), .anchors = "Expected to have finished reduction in the prior iteration", .flags = RULE_ANYONE,
+     .says = "Some parameters got no gradient, so their all-reduce never ran.",
+     .action = "Make every parameter take part in the loss, or pass find_unused_parameters=True to DistributedDataParallel."},
+    {LIKELY(COLLECTIVE_MISMATCH), .anchors = "but didn't join collective|are the lagging ranks that caused",
+     .flags = RULE_YIELDS | RULE_ANYONE, .fact = FACT_LAGGARD_NAMED,
+     .says = "PyTorch's desync report shows ranks that never entered the collective."},
+    {LIKELY(COLLECTIVE_MISMATCH), .fact = INFERRED_DIFFERENT_CALLS, .flags = RULE_YIELDS},
+    {LIKELY(COLLECTIVE_MISMATCH), .fact = INFERRED_LAGGARD, .flags = RULE_YIELDS},
+
+    /* The network. A peer that died gives many of the same lines. */
+    {LIKELY(NETWORK), .anchors = "Got completion", .pattern = COMPLETION("12|13"), .flags = RULE_ANYONE | RULE_YIELDS,
+     .fits = DEAD_PEER, .says = "InfiniBand or RoCE packets to a peer were never acknowledged.",
+     .action = "`culprit launch fabric` tests every port and link. On RoCE, check NCCL_IB_GID_INDEX and NCCL_IB_HCA first; "
+               "if it only happens under load, raise NCCL_IB_TIMEOUT."},
+    {LIKELY(NETWORK), .anchors = "Transport retry count exceeded|RETRY EXCEEDED ERROR|transport retry counter exceeded|"
+                                 "Destination is unreachable|Unreachable remote|Unresponsive receiver",
+     .flags = RULE_ANYONE | RULE_YIELDS, .fits = DEAD_PEER, .says = "The interconnect could not reach a peer."},
+    {LIKELY(NETWORK), .anchors = "Connect to |connect returned|connect() to|connect(fd=|connect [",
+     .pattern = "connect.{0,100}?(?:No route to host|Network is unreachable|Connection timed out|Connection refused|"
+                "Software caused connection abort)",
+     .near = "NCCL WARN|socket(?:Start|Poll)Connect|UCX|btl_tcp|gloo|Net : Connect|Call to connect", .unless = "retrying",
+     .flags = RULE_ANYONE | RULE_YIELDS, .fits = DEAD_PEER,
+     .says = "A rank could not connect to the address that its peer gave.",
+     .action = "Set NCCL_SOCKET_IFNAME (and GLOO_SOCKET_IFNAME) to an interface that all nodes reach, not a container's bridge, "
+               "and check the firewall. `culprit launch fabric` tests the result."},
+    {LIKELY(NETWORK), .anchors = "client socket has timed out after|client socket has failed to connect to any|"
+                                 "connectFullMesh failed|Unable to find address for|unable to complete a TCP connection|"
+                                 "failed to TCP connect to a peer",
+     .flags = RULE_ANYONE | RULE_YIELDS, .fits = DEAD_PEER, .says = "A rank could not reach the job's rendezvous or a peer.",
+     .action = "Check that MASTER_ADDR names rank 0's node, that the other nodes reach its MASTER_PORT, and that rank 0 started."},
+    {LIKELY(NETWORK), .anchors = "address already in use", .flags = RULE_ANYONE,
+     .near = "(?:Runtime|DistNetwork)Error: ", .says = "The rendezvous port is taken.",
+     .action = "Choose another MASTER_PORT, or end the earlier job that still holds it. Two processes that both think they are rank 0 give this too."},
+    {LIKELY(NETWORK), .anchors = "ibv_modify_qp failed|ibv_create_ah(|Attempted to connect incompatible devices|"
+                                 "device is incompatible with the local",
+     .unless = ONLY_INFO, .flags = RULE_ANYONE, .says = "An RDMA connection between two ports could not be set up.",
+     .action = "Choose ports of one kind that reach each other with NCCL_IB_HCA, and on RoCE the right NCCL_IB_GID_INDEX. "
+               "`culprit launch fabric` tests each port."},
+    {PROOF(NETWORK), .anchors = "no socket interface found|NET/Socket : no interface found|No usable listening interface",
+     .says = "NCCL found no network interface to use.",
+     .action = "Set NCCL_SOCKET_IFNAME to an interface that exists and is up on every node (`ip -br addr`)."},
+    {WARNING(NETWORK), .anchors = "Got async event|non-fatal async event|async fatal event|IB Async event",
+     .near = "port error|port down|PORT_ERR|device fatal", .flags = RULE_EXPLAINS,
+     .says = "A network port went down during the job."},
+
+    /* Limits of the host. */
+    {PROOF(HOST_LIMITS), .anchors = "failed to extend /dev/shm|Error while creating shared memory segment|"
+                                    "insufficient shared memory|out of shared memory|unable to allocate shared memory|"
+                                    "unable to write to file </torch_|Call to posix_fallocate failed",
+     .says = "/dev/shm is too small.",
+     .action = "Give the job more shared memory: --shm-size or --ipc=host with Docker, a memory-backed volume on /dev/shm in Kubernetes."},
+    {LIKELY(HOST_LIMITS), .anchors = "nonexistent physical address|Non-existant physical address|is killed by signal: Bus error",
+     .says = "A bus error: a mapped page had no storage behind it, as when /dev/shm is full.",
+     .action = "Check `df /dev/shm` where the job runs, and enlarge it (--shm-size or --ipc=host with Docker). "
+               "If it has room, look for a mapped file that was cut short."},
+    {PROOF(HOST_LIMITS), .anchors = "ibv_reg_mr|ibv_create_cq|ibv_create_qp|ibv_reg_dmabuf_mr",
+     .pattern = "ibv_\\w+.{0,120}?Cannot allocate memory", .unless = ONLY_INFO,
+     .says = "The network adapter could not pin memory: the limit on locked memory is too low.",
+     .action = "Make `ulimit -l` unlimited where the job runs: --ulimit memlock=-1 with Docker, LimitMEMLOCK=infinity for slurmd."},
+    {WARNING(HOST_LIMITS), .anchors = "RLIMIT_MEMLOCK is|set max locked memory", .flags = RULE_EXPLAINS,
+     .says = "The limit on locked memory is low."},
+    {PROOF(HOST_LIMITS), .anchors = "oom-kill event|oom_kill event|Out of memory: Kill|OOMKilled|Exceeded job memory limit|"
+                                    "node running low on memory|TERM_MEMLIMIT|DefaultCPUAllocator: can't allocate|"
+                                    "DefaultCPUAllocator: not enough memory|[Errno 12] Cannot allocate memory|_ArrayMemoryError",
+     .unless = "OOMKilled\\W+false", .says = "The host ran out of memory (not the GPU).",
+     .action = "Ask for more host memory, or use fewer data-loader workers and load the checkpoint once for each node."},
+    {PROOF(HOST_LIMITS), .anchors = "srun: error: ", .pattern = "srun: error: " NODE ": tasks? [\\d,-]+: Out Of Memory",
+     .says = "The host ran out of memory (not the GPU).",
+     .action = "Ask for more host memory, or use fewer data-loader workers and load the checkpoint once for each node."},
+    {LIKELY(HOST_LIMITS), .anchors = "Too many open files|received 0 items of ancdata|can't start new thread|"
+                                     "pthread_create failed|fork: Resource temporarily unavailable",
+     .unless = HANDLED, .says = "The job reached its limit of open files or of processes.",
+     .action = "Raise `ulimit -n` and `ulimit -u` where the job runs, or use fewer data-loader workers."},
+    {LIKELY(HOST_LIMITS), .anchors = "No space left on device|Disk quota exceeded", .unless = "/dev/shm|shared memory|inotify|WARN",
+     .says = "A file system is full.", .action = "Free space or quota where the job writes, its temporary folder included."},
+
+    /* What joins the GPUs of a node: NVSwitch, Fabric Manager, PCIe peer access. */
+    {PROOF(FABRIC), .anchors = "system not yet initialized|CUDA_ERROR_SYSTEM_NOT_READY|cudaErrorSystemNotReady",
+     .says = "The NVLink fabric is not up: Fabric Manager is not running, or does not match the driver.",
+     .action = "An admin should check `systemctl status nvidia-fabricmanager`, and that its version equals the driver's."},
+    {PROOF(FABRIC), .anchors = "Failed to bind NVLink SHARP|is available but not working on this system|"
+                               "fabric manager NVIDIA GPU driver interface version|Failed to start NVIDIA fabric manager",
+     .unless = ONLY_INFO, .says = "NVSwitch, Fabric Manager or IMEX is not set up as NCCL needs.",
+     .action = "An admin should check Fabric Manager (and IMEX), and reset the GPUs before restarting it. "
+               "NCCL_NVLS_ENABLE=0 or NCCL_MNNVL_ENABLE=0 may let the job run meanwhile."},
+    {LIKELY(FABRIC), .anchors = "nvls.cc:", .pattern = "nvls\\.cc:\\d+ (?:\\(\\w+\\) )?NCCL WARN Cuda failure (?!2 |.out of)",
+     .fits = DEAD_CONTEXT | FITS(DRIVER_MISMATCH), .says = "NCCL could not set up NVLink multicast.",
+     .action = "Try NCCL_NVLS_ENABLE=0. If that cures it, an admin should check Fabric Manager and the NVSwitches."},
+    {PROOF(FABRIC), .anchors = "SXid (", .pattern = "SXid \\([^)]*\\): \\d+, Fatal", .flags = RULE_KERNEL,
+     .says = "An NVSwitch reported a fatal error.", .action = "Avoid this node until an admin has reset its GPUs and NVSwitches."},
+    {PROOF(FABRIC), .anchors = "IO_PAGE_FAULT", .near = "nvidia|mlx5", .flags = RULE_KERNEL,
+     .says = "The IOMMU blocked a GPU's or an adapter's direct memory access."},
+    {WARNING(FABRIC), .anchors = "DMAR: [DMA|IO_PAGE_FAULT", .unless = "nvidia|mlx5", .flags = RULE_EXPLAINS | RULE_KERNEL,
+     .says = "The IOMMU blocked a device's direct memory access."},
+    {LIKELY(FABRIC), .anchors = "Got completion", .pattern = COMPLETION("4"), .flags = RULE_ANYONE,
+     .says = "The network adapter was refused access to GPU memory, as when PCIe ACS or the IOMMU breaks GPUDirect RDMA.",
+     .action = "If NCCL_NET_GDR_LEVEL=LOC cures it, an admin should turn off PCIe ACS, or put the IOMMU in pass-through mode."},
+    {LIKELY(FABRIC), .anchors = "peer access is not supported between|failed to peer with device|peer mapping resources exhausted|"
+                                "P2P is disabled between NVLINK connected",
+     .unless = ONLY_INFO, .says = "Peer access between two GPUs does not work."},
+
+    /* The GPU itself. */
+    {PROOF(GPU_HARDWARE), .anchors = "uncorrectable ECC error|ECC_UNCORRECTABLE|cudaErrorECCUncorrectable",
+     .unless = "uncorrectable ECC errors?\\W+0\\b|(?:\\bno|\\b0) uncorrectable", .says = "A GPU's memory had an uncorrectable error."},
+    {PROOF(GPU_HARDWARE), .anchors = "uncorrectable NVLink error|NVLINK_UNCORRECTABLE|cudaErrorNvlinkUncorrectable",
+     .says = "An NVLink had an uncorrectable error."},
+    {PROOF(GPU_HARDWARE), .anchors = "has fallen off the bus|GPU is lost|NVMLError_GpuIsLost|"
+                                     "Unable to determine the device handle for GPU",
+     .flags = RULE_KERNEL, .says = "A GPU dropped off the PCIe bus."},
+    {PROOF(GPU_HARDWARE), .anchors = "NV_ERR_RESET_REQUIRED|GPU requires reset|RmInitAdapter failed|(GPU Reset Required)|"
+                                     "(Node Reboot Required)",
+     .unless = "to 0x0 \\(None\\)", .flags = RULE_KERNEL, .says = "The driver cannot use a GPU until it is reset."},
+    {PROOF(GPU_HARDWARE), .anchors = "Xid (", .pattern = XID("48|64|94|95|140|171|172"), .flags = RULE_KERNEL,
+     .says = "The driver reported an uncorrectable error in a GPU's memory."},
+    {PROOF(GPU_HARDWARE), .anchors = "Xid (", .pattern = XID("62|74|79|119|120|143|149"), .flags = RULE_KERNEL,
+     .says = "The driver reported a fault of a GPU, its firmware or its link."},
+    {WARNING(GPU_HARDWARE), .anchors = "Xid (", .pattern = XID("63|92|121"), .flags = RULE_KERNEL,
+     .says = "The driver corrected or remapped errors on a GPU. That does not stop a job, but `culprit launch quick` shows its counters."},
+
+    /* Numbers. */
+    {PROOF(NON_FINITE), .anchors = "returned nan values in its|loss scale already at minimum|Minimum loss scale reached|"
+                                   "is non-finite, so it cannot be clipped|Tensor had NaN values|Tensor had Inf values|"
+                                   "invalid value (nan) encountered|invalid value (inf) encountered|Model diverged with loss = NaN|"
+                                   "NaN loss during training|found NaN in local|found Inf in local|Unexpected result nan|"
+                                   "Unexpected result inf|Training has diverged",
+     .says = "The loss, a gradient or an activation became NaN or infinite."},
+    {LIKELY(NON_FINITE), .anchors = "probability tensor contains either", .unless = "Assertion",
+     .says = "The model's output became NaN or infinite."},
+    {LIKELY(NON_FINITE), .anchors = "Error: |Exception: ",
+     .pattern = "\\w+: (?!cannot convert).{0,80}?\\b(?:nans?|non-?finite|not finite|infinite or NaN)\\b",
+     .near = "loss|grad|logits|weights|activation|FloatingPointError", .unless = "WARN|Assertion `|probability tensor",
+     .says = "The program stopped at a NaN or an infinity."},
+    {LIKELY(NON_FINITE), .anchors = "loss is ", .pattern = "loss is -?(?:nan|inf)\\W+(?:stopping|exiting|abort|terminat)",
+     .says = "The program stopped at a loss that was NaN or infinite."},
+    {WARNING(NON_FINITE), .anchors = "loss", .pattern = "loss[\"']?(?: is| became)?[ :=]+(?:tensor\\()?[\"']?[+-]?nan\\b",
+     .unless = HANDLED "|(?:best|min|val\\w*|eval)[ _/]loss\\W+nan", .flags = RULE_STANDS, .fact = FACT_BAD_LOSS,
+     .says = "The loss became NaN."},
+    {FACT(PROGRESS), .anchors = "loss", .pattern = "loss[\"']?[ :=]+(?:tensor\\()?[\"']?-?\\d"},
+
+    /* Ended from outside. */
+    {PROOF(PREEMPTED), .anchors = "DUE TO PREEMPTION|TERM_PREEMPT|Preempted by|PreemptionByScheduler|"
+                                  "compute.instances.preempted|spot instance interruption|spot interruption notice|"
+                                  "Pod was terminated in response to imminent node shutdown",
+     .unless = "Sequence group|KV cache|\\bno spot", .flags = RULE_ANYONE, .says = "The scheduler or the cloud took the job's nodes away."},
+    {LIKELY(PREEMPTED), .anchors = "DUE TO TIME LIMIT|job killed: walltime|TERM_RUNLIMIT|was active longer than specified deadline",
+     .flags = RULE_ANYONE | RULE_YIELDS | RULE_ENDING, .says = "The job reached its time limit.",
+     .action = "Ask for more time, or save checkpoints and resume. If the output stops long before the limit, the job hung there."},
+    {LIKELY(PREEMPTED), .anchors = "*** JOB ", .pattern = "\\*+ JOB \\S+ (?:ON \\S+ )?CANCELLED AT \\S+ (?:\\*|DUE TO (?:JOB REQUEUE|SIGNAL))",
+     .flags = RULE_ANYONE | RULE_YIELDS | RULE_ENDING, .says = "The job was cancelled or requeued from outside.",
+     .action = "`sacct -j JOB -o state%30` shows who cancelled it."},
+    {LIKELY(PREEMPTED), .anchors = "got signal: 1|Received 1 death signal|SIGHUP death signal",
+     .pattern = "got signal: 1\\b|Received|SIGHUP", .flags = RULE_ANYONE | RULE_YIELDS | RULE_ENDING,
+     .says = "The launcher got SIGHUP: its terminal closed.", .action = "Start it under tmux, setsid or the scheduler. nohup does not protect torchrun."},
+
+    /* This process failed, and several causes would look the same. */
+    {SYMPTOM(DEAD_CONTEXT | FITS(OUT_OF_MEMORY) | FITS(LIBRARY_MISMATCH) | FITS(FORK_AFTER_INIT) | FITS(DRIVER_MISMATCH) |
+             FITS(ARCH_UNSUPPORTED)),
+     .anchors = "CUBLAS_STATUS_NOT_INITIALIZED|cublas runtime error : library not initialized|CUDNN_STATUS_NOT_INITIALIZED|"
+                "CUSPARSE_STATUS_NOT_INITIALIZED|CUSOLVER_STATUS_NOT_INITIALIZED|Could not create cudnn handle|"
+                "DNN library initialization failed|Failed to get convolution algorithm|without BLAS support|"
+                "Failed to initialize BLAS support|cusolverDnCreate(",
+     .says = "A CUDA library could not start. It says that for any earlier failure in the process.",
+     .action = FIND_THE_KERNEL "An assertion means a bad index. If the GPU is nearly full, it is memory (for JAX, set "
+               "XLA_PYTHON_CLIENT_PREALLOCATE=false). `culprit doctor --python PATH` finds mixed libraries and an old driver."},
+    {SYMPTOM(FITS(BAD_ARGUMENTS) | FITS(LIBRARY_MISMATCH)), .anchors = "CUBLAS_STATUS_INVALID_VALUE|CUDNN_STATUS_BAD_PARAM",
+     .unless = "Plan failed", .says = "A CUDA library refused a call. Wrong shapes and mixed libraries both give that.",
+     .action = "Run the same step on the CPU, which names wrong shapes. If it passes there, run `culprit doctor --python PATH`, "
+               "or unset LD_LIBRARY_PATH. With CUBLASLT_LOG_LEVEL=2, `culprit explain --plan-out` replays the job's GEMMs."},
+    {SYMPTOM(FITS(BAD_ARGUMENTS) | FITS(LIBRARY_MISMATCH) | FITS(ARCH_UNSUPPORTED)),
+     .anchors = "CUBLAS_STATUS_NOT_SUPPORTED|cuDNN error: CUDNN_STATUS_NOT_SUPPORTED", .unless = "Plan failed|" HANDLED,
+     .says = "A CUDA library has no kernel for these types, sizes or alignments on this GPU.",
+     .action = "Rerun with CUBLASLT_LOG_LEVEL=2 and explain that log. `culprit doctor --python PATH` checks the libraries against the GPU."},
+    {SYMPTOM(DEAD_CONTEXT | FITS(OUT_OF_MEMORY) | FITS(LIBRARY_MISMATCH) | FITS(ARCH_UNSUPPORTED)),
+     .anchors = "CUBLAS_STATUS_EXECUTION_FAILED|CUBLAS_STATUS_INTERNAL_ERROR|CUBLAS_STATUS_MAPPING_ERROR|"
+                "the GPU program failed to execute|CUDNN_STATUS_EXECUTION_FAILED|CUDNN_STATUS_INTERNAL_ERROR|"
+                "CUDNN_STATUS_MAPPING_ERROR|CUFFT_INTERNAL_ERROR|CUSOLVER_STATUS_INTERNAL_ERROR|GEMM launch failed|"
+                "unable to find an engine to execute|Unable to find a valid cuDNN algorithm",
+     .unless = "Plan failed", .says = "A CUDA library failed on the GPU. It is often only the first to notice an earlier error.",
+     .action = FIND_THE_KERNEL "`culprit doctor --python PATH` checks the libraries against the GPU. If the failure keeps to one node, test it with `culprit launch quick`."},
+    {SYMPTOM(FITS(BAD_INDEX) | FITS(BAD_ARGUMENTS) | FITS(GPU_HARDWARE)),
+     .anchors = "an illegal memory access|CUDA_ERROR_ILLEGAL_ADDRESS|cudaErrorIllegalAddress|misaligned address|"
+                "unspecified launch failure|CUDA_ERROR_LAUNCH_FAILED|an illegal instruction was encountered|"
+                "hardware stack error|launch timed out and was terminated",
+     .unless = "load of misaligned|store to misaligned", .fact = FACT_KERNEL_FAULT,
+     .says = "A kernel faulted. A bug in it and a bad GPU give the same error.",
+     .action = "See whether it follows the data or the GPU: `culprit launch -- COMMAND` runs the program on each GPU. Failing on all, "
+               "it is the code (find the kernel with CUDA_LAUNCH_BLOCKING=1 or compute-sanitizer); on one, that GPU. Add the node's dmesg to these logs."},
+    {SYMPTOM(FITS(BAD_INDEX) | FITS(BAD_ARGUMENTS) | FITS(GPU_HARDWARE)), .anchors = "Xid (", .pattern = XID("8|13|31|32|69|109"),
+     .flags = RULE_KERNEL, .fact = FACT_KERNEL_FAULT,
+     .says = "The driver stopped a kernel that faulted. That is usually the program, and sometimes the GPU.",
+     .action = "Run `culprit launch quick` on that node. If it passes and the job also fails elsewhere, find the kernel with compute-sanitizer."},
+    {SYMPTOM(FITS(ARCH_UNSUPPORTED) | FITS(LIBRARY_MISMATCH) | FITS(DRIVER_MISMATCH)),
+     .anchors = "named symbol not found|Could not find the corresponding function|device kernel image is invalid|"
+                "a PTX JIT compilation failed|CUDA_ERROR_INVALID_PTX|CUDA_ERROR_INVALID_IMAGE",
+     .says = "A kernel could not be loaded.",
+     .action = "`culprit doctor --python PATH` compares the GPU, the driver and the toolkit."},
+    {SYMPTOM(FITS(FORK_AFTER_INIT) | FITS(DRIVER_MISMATCH) | FITS(FABRIC) | FITS(GPU_HARDWARE)),
+     .anchors = "initialization error|CUDA_ERROR_NOT_INITIALIZED|CUDA driver initialization failed|CUDA unknown error|"
+                "CUDA error: unknown error|CUDA_ERROR_UNKNOWN|Failed to initialize NVML: Unknown Error",
+     .near = "cuda|NVML", .unless = ONLY_INFO, .says = "CUDA could not start, or lost the GPU.",
+     .action = "Run `culprit doctor` where the job runs. If that passes, look for a fork after CUDA has started, and use the spawn start method."},
+    {SYMPTOM(FITS(DRIVER_MISMATCH) | FITS(RANK_MAPPING) | FITS(FABRIC) | FITS(GPU_HARDWARE)),
+     .anchors = "no CUDA-capable device is detected|No CUDA GPUs are available|no GPUs found|No visible GPU devices",
+     .unless = "failed call to cuInit|" HANDLED, .says = "The process saw no GPU.",
+     .action = "Run `culprit doctor` where the job runs: it checks the driver and CUDA_VISIBLE_DEVICES. Check that the job asked the scheduler for GPUs."},
+    {SYMPTOM(FITS(HOST_LIMITS) | FITS(PREEMPTED)),
+     .anchors = "exitcode: -9|Signal 9 (SIGKILL)|with signal SIGKILL|signal 9 (Killed)|return code = -9|"
+                "is killed by signal: Killed|exit code 137|Signals.SIGKILL: 9",
+     .unless = "forcefully", .flags = RULE_ENDING, .says = "A process was killed with SIGKILL, as the kernel does when the host's memory runs out.",
+     .action = "Look for an out-of-memory kill in the node's dmesg or in `sacct -j JOB -o state,maxrss`, and add that to these logs."},
+    {SYMPTOM(FITS(HOST_LIMITS) | FITS(LIBRARY_MISMATCH)),
+     .anchors = "exitcode: -7|Signal 7 (SIGBUS)|signal SIGBUS|Bus error|return code = -7", .unless = "PCIe Bus Error",
+     .flags = RULE_ENDING, .says = "A process got a bus error.",
+     .action = "Check `df /dev/shm` where the job runs. If it has room, see whether a mapped library or file was replaced during the job."},
+    {SYMPTOM(FITS(LIBRARY_MISMATCH) | FITS(BAD_ARGUMENTS) | FITS(HOST_LIMITS)),
+     .anchors = "exitcode: -11|Signal 11 (SIGSEGV)|signal SIGSEGV|Segmentation fault|return code = -11",
+     .flags = RULE_ENDING, .says = "A process crashed on the host.",
+     .action = "Rerun with PYTHONFAULTHANDLER=1 to see where. `culprit doctor --python PATH` finds mixed libraries."},
+    {SYMPTOM(FITS(NETWORK) | FITS(GPU_HARDWARE) | FITS(HOST_LIMITS)),
+     .anchors = "Node failure on |DUE TO NODE FAILURE|lost communication with a remote daemon",
+     .pattern = "Node failure on " NODE "|DUE|lost", .flags = RULE_ENDING, .fact = FACT_NODE_LOST,
+     .says = "A node stopped answering.",
+     .action = "Read that node's kernel log from before the failure, and test it with `culprit launch acceptance` before it is used again."},
+    {.role = ROLE_EXCEPTION, .anchors = "Error:|Exception:", .pattern = "(?-i)(?<=[A-Za-z])Error:|Exception:",
+     .within = FACT_TRACEBACK, .unless = "Error: Traceback|During handling|\\braise |\\bexcept\\b",
+     .says = "The program raised an exception of its own. No line shows a fault of a GPU, a library or the network.",
+     .action = "Start from that exception's traceback."},
+
+    /* What the other ranks see. */
+    {REMOTE(STUCK_PEER), .anchors = "WorkNCCL(", .fact = FACT_TIMED_OUT, .flags = RULE_TIMEOUT,
+     .pattern = "WorkNCCL\\((?:SeqNum=(\\d+), )?OpType=(\\w+)(?:, NumelIn=(\\d+))?", .near = "timeout: Work|before timing out",
+     .says = "A collective timed out. The ranks that report it are the ones that waited.",
+     .action = "Give the logs of all ranks: one that is silent or behind is the culprit. Rerun with TORCH_NCCL_DESYNC_DEBUG=1, or "
+               "TORCH_DISTRIBUTED_DEBUG=DETAIL, to compare the ranks' calls. If all entered the same collective, `culprit launch fabric` tests the GPUs and links."},
+    {REMOTE(STUCK_PEER), .anchors = "last enqueued", .fact = FACT_QUEUE, .flags = RULE_TIMEOUT,
+     .pattern = "last enqueued (?:NCCL )?work: (-?\\d+), last completed (?:NCCL )?work: (-?\\d+)",
+     .says = "A collective timed out or failed on some rank.", .action = FIND_THE_PEER},
+    {REMOTE(STUCK_PEER), .anchors = "watchdog got stuck|Heartbeat monitor timed out|failed to pass monitoredBarrier|"
+                                    "ms for recv operation to complete|ms for send operation to complete|"
+                                    "waiting for remainder of ranks|This thread has been waiting for",
+     .flags = RULE_TIMEOUT, .says = "A rank waited for the others until it gave up.", .action = FIND_THE_PEER},
+    {REMOTE(FITS(NETWORK) | FITS(RANK_MAPPING) | FITS(COLLECTIVE_MISMATCH)),
+     .anchors = "waiting for clients|RendezvousTimeoutError|Timed out initializing process group|Socket Timeout|"
+                "retrieving ncclUniqueId|wait timeout after|Barrier timed out",
+     .flags = RULE_TIMEOUT, .says = "Some ranks never came to the rendezvous.",
+     .action = "Check that every node started its ranks with the same WORLD_SIZE, MASTER_ADDR and MASTER_PORT, and add the logs of the missing ones."},
+    {REMOTE(DEAD_PEER), .anchors = "closed by remote peer|remote process exited|ncclRemoteError|Connection closed by peer|"
+                                   "Connection reset by peer|Broken pipe|Socket recv failed|Endpoint timeout|"
+                                   "RendezvousConnectionError|failed to recv, got 0 bytes|Connection was likely closed",
+     .near = "nccl|gloo|c10d|TCPStore|UCX|torch|RuntimeError|socketProgress|btl", .unless = ONLY_INFO,
+     .says = "The connection to a peer closed: the peer died, or the network failed.", .action = FIND_THE_PEER},
+    {REMOTE(DEAD_PEER | FITS(FABRIC)), .anchors = "Got completion", .pattern = COMPLETION("[1-35-9]|1[014-9]|2\\d"),
+     .says = "An RDMA transfer failed.", .action = FIND_THE_PEER},
+    {REMOTE(FITS(GPU_HARDWARE) | FITS(FABRIC) | FITS(BAD_INDEX)), .anchors = "Invalid access of peer GPU memory",
+     .says = "An access to another GPU's memory failed: its process is gone, or a GPU or NVLink is at fault.",
+     .action = "Add the logs of the node's other ranks and its dmesg. `culprit launch fabric` tests its links."},
+    {REMOTE(FITS(LIBRARY_MISMATCH) | FITS(NETWORK) | FITS(RANK_MAPPING)), .anchors = "Message truncated : received",
+     .says = "NCCL's start-up got a message of the wrong size.",
+     .action = "Check that all nodes run one NCCL version (NCCL_DEBUG=VERSION), and use the same interface."},
+    {REMOTE(FITS(NETWORK) | FITS(HOST_LIMITS) | FITS(FABRIC) | FITS(LIBRARY_MISMATCH)),
+     .anchors = "unhandled system error|ncclSystemError|ncclInternalError|NCCL internal error|please report this issue to the NCCL",
+     .says = "NCCL failed, and gives the reason only in its own log.",
+     .action = "Rerun with NCCL_DEBUG=WARN and explain that log. `culprit doctor` checks /dev/shm and the memlock limit."},
+    {REMOTE(DEAD_CONTEXT | FITS(OUT_OF_MEMORY) | FITS(DRIVER_MISMATCH) | FITS(FABRIC) | FITS(ARCH_UNSUPPORTED)),
+     .anchors = "unhandled cuda error|ncclUnhandledCudaError", .says = "A CUDA call inside NCCL failed, and NCCL says which only in its own log.",
+     .action = "Rerun with NCCL_DEBUG=WARN and explain that log."},
+    {REMOTE(FITS(RANK_MAPPING) | FITS(COLLECTIVE_MISMATCH) | FITS(LIBRARY_MISMATCH)), .anchors = "invalid usage|ncclInvalidUsage",
+     .near = "nccl", .says = "NCCL refused how it was called, most often because two ranks share a GPU.",
+     .action = "Rerun with NCCL_DEBUG=WARN and explain that log."},
+    {REMOTE(FITS(PREEMPTED) | FITS(HOST_LIMITS)), .anchors = "death signal, shutting down|got signal: 15|*** STEP ",
+     .pattern = "death|got|\\*+ STEP .{0,120}CANCELLED",
+     .says = "The job was told to stop, by the scheduler, by a person, or because another node failed.",
+     .action = "`sacct -j JOB` shows why. Add the scheduler's output and the other nodes' logs."},
+
+    /* The job ends. */
+    {.role = ROLE_CLEANUP, .anchors = "closing signal SIG|Killing subprocess|taking the entire process down|NCCL communicator was aborted"},
+    {.role = ROLE_CLEANUP, .anchors = "ChildFailedError|failed (exitcode:|ProcessRaisedException|ProcessExitedException|"
+                                      "CalledProcessError|exits with return code|RayTaskError|ActorDiedError|"
+                                      "Engine core initialization failed|EngineDeadError|Error: Caught "},
+    {.role = ROLE_CLEANUP, .anchors = "Primary job  terminated normally|exited with non-zero status|MPI_ABORT was invoked|"
+                                      "noticed that process rank|srun: error: |Job step aborted"},
+    {.role = ROLE_CLEANUP, .anchors = "terminate called after throwing|Aborted (core dumped)|Fatal Python error|Illegal instruction (core"},
+    {.role = ROLE_CLEANUP, .anchors = "Xid (", .pattern = XID("43|45"), .flags = RULE_KERNEL},
+
+    /* Side notes. */
+    {.role = ROLE_WARNING, .anchors = "CUDA_LAUNCH|CUDA_LUANCH|CUDA_LANUCH|CUDA_LAUCH|CUDA_LUNCH|CUDA_LANCH|CUDA_BLOCKING|CUDA_LAUNH",
+     .pattern = "(?!(?-i)CUDA_LAUNCH_BLOCKING\\b)CUDA_(?:\\w*BL\\w+|BLOCKING\\w*)[\"'\\] ]*=",
+     .says = "CUDA_LAUNCH_BLOCKING is misspelt, so that run was still asynchronous and its traceback may name the wrong line."},
+    {.role = ROLE_WARNING, .anchors = "CUDA_VISIBLE_DEVICE=|CUDA_VISIBLE_DIVICES|CUDA_VISABLE_DEVICES",
+     .says = "CUDA_VISIBLE_DEVICES is misspelt, so it had no effect."},
+
+    /* Who ran what, and where. */
+    {FACT(TRACEBACK), .anchors = "Traceback (most recent call last)"},
+    {FACT(FRAME), .anchors = "File \"", .within = FACT_TRACEBACK, .pattern = "File \"([^\"<]{1,300})\", line (\\d+)"},
+    {FACT(MEMBER), .anchors = "NCCL INFO comm 0x|ncclCommInitRank comm 0x|ncclCommInitRankConfig comm 0x",
+     .pattern = "[\\w ]+? rank (\\d+) nranks (\\d+)"},
+    {FACT(WORLD), .anchors = "world_size|world size|worldsize", .pattern = "(?<![\\w-])world.?size[\"']?(?: is)?[ :=]+(\\d+)",
+     .unless = "local|group|parallel"},
+    {FACT(WORLD), .anchors = "store_based_barrier_key", .pattern = "\\w+:1 with (\\d+) nodes"},
+    {FACT(LAUNCHER), .anchors = "torch.distributed.elastic|torch/distributed/elastic|torch.distributed.run|torch/distributed/run.py|"
+                                "Setting OMP_NUM_THREADS environment|torch/multiprocessing/spawn|[launch.py:"},
+    {FACT(FAILED_HOST), .anchors = "host      :|host : ", .pattern = "host +: ([\\w.-]+)"},
+    {FACT(FAILED_RANK), .anchors = "rank      :|rank : ", .pattern = "rank +: (\\d+) \\(local_rank"},
+    {FACT(FAILED_CODE), .anchors = "exitcode  :|exitcode : ", .pattern = "exitcode +: (-?\\d+)"},
+    {FACT(FAILED_TASK), .anchors = "srun: error: ", .pattern = "srun: error: ([\\w.-]+): tasks? (\\d+)([\\d,-]*): (?!Terminated)"},
+    {FACT(FAILED_PROCESS), .anchors = "noticed that process rank", .pattern = "noticed that process rank (\\d+) with PID \\d+ on node ([\\w.-]+)"},
+    {FACT(FAILED_DAEMON), .anchors = "Remote daemon:", .pattern = "Remote daemon: \\S+ on node ([\\w.-]+)"},
+
+    /* The stack. */
+    {FACT(GPU), .anchors = "RTX|GTX|Tesla |NVIDIA |TITAN |A100|A800|H100|H200|H800|B200|V100",
+     .pattern = "\\b(?:(?:Tesla|NVIDIA) (?=G?[A-Z]\\d))?((?:[RG]TX ?(?:PRO |A)?\\d{3,4}(?: Ada)?|TITAN \\w+|G?[A-Z]\\d{1,3}))(?:ti|s|g)?\\b",
+     .unless = "If you want|such as|or newer|e\\.g\\."},
+    {FACT(CAPABILITY), .anchors = "compute capability|computeCapability", .pattern = "compute ?capability:? " VERSION,
+     .near = "name: |Device \\d"},
+    {FACT(BUILT_WITH), .anchors = "CUDA used to build PyTorch|torch.version.cuda|torch cuda version",
+     .pattern = "[a-z. ]+[ .:=']+" VERSION},
+    {FACT(BUILT_WITH), .anchors = "+cu", .pattern = "(?<=\\d)\\+cu(\\d{1,2})(\\d)\\b", .near = "torch"},
+    {FACT(BUILT_WITH), .anchors = "opened dynamic library libcudart.so.", .pattern = "[a-z. ]+(\\d{1,2})\\.(\\d)\\b", .unless = "so\\.11\\.0"},
+    {FACT(TOOLKIT), .anchors = "compilation tools, release|CUDA runtime version:", .pattern = "[a-z,: ]+" VERSION},
+    {FACT(NCCL_VERSION), .anchors = "NCCL version ", .pattern = "NCCL version (\\d+\\.\\d+\\.\\d+)"},
+    {FACT(DRIVER), .anchors = "cudaDriverVersion ", .pattern = "cudaDriverVersion (\\d+)"},
+
+    /* The logs of cuBLASLt and cuBLAS. */
+    {FACT(LT_CALL), .anchors = "][Trace][cublasLt|][Api][cublasLtMatmul]"},
+    {FACT(BLAS_CALL), .anchors = ") function cublas|) function void cublas"},
+    {FACT(BLAS_VALUE), .anchors = "i!  "},
+    {FACT(BLAS_END), .anchors = "i!Process="},
+};
+/* clang-format on */
+
+const size_t explain_rule_count = COUNT_OF(explain_rules);
