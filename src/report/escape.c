@@ -51,6 +51,10 @@ static bool is_plain_word(const char *text) {
     return *text;
 }
 
+bool is_plain_host(const char *name) {
+    return is_plain_word(name) && name[0] != '-' && !strpbrk(name, ",/:=+@");
+}
+
 static bool starts_formula(const char *text) {
     char first = text[strspn(text, " \"")];
     return first && strchr("=+-@", first);

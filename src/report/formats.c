@@ -5,6 +5,13 @@
 static const report_format formats[] = {
     {"text", "the verdict, what to do, and a compact matrix", report_text},
     {"json", "the same for scripts", report_json},
+    {"html", "one page that works offline, with each cell's evidence", report_html},
+    {"csv", "a row for each cell of the matrix", report_csv},
+    {"junit", "for CI systems", report_junit},
+    {"prometheus", "for node_exporter's textfile collector", report_prometheus},
+    {"hostfile", "the nodes that passed, one a line", report_hostfile},
+    {"slurm", "scontrol commands that drain the blamed nodes", report_slurm},
+    {"rma", "CSV: a row for each part to replace, reseat, reconfigure or retest", report_rma},
     {NULL, NULL, NULL},
 };
 

@@ -21,6 +21,9 @@ void put_escaped(FILE *out, const char *text, escape_style style);
 /* The same, and frees the text. */
 void put_escaped_free(FILE *out, char *text, escape_style style);
 
+/* Whether MPI launchers, ssh and Slurm all take this as the name of one host, and nothing more. */
+bool is_plain_host(const char *name);
+
 /* Unlike Jansson's own, these give a value for any input: null for NULL, NaN and infinity. */
 json_t *json_text(const char *text);
 json_t *json_text_free(char *text);

@@ -19,6 +19,8 @@ typedef struct {
     bool hardware_blamed;
     int32_t *ranks; /* a part of the view's `order` */
     size_t rank_count;
+    size_t *findings; /* the indices of those that name it */
+    size_t finding_count;
 } view_node;
 
 /* The sum of some cells. Starts as {0}. */

@@ -39,6 +39,6 @@ short_words words_figure(double number); /* at least three digits, without an ex
 /* A shell command that runs the finding's case again on these nodes, with peers if it needs them.
  */
 NEVER_NULL char *words_reproduce(const report_view *view, const culprit_finding *finding,
-                                 const char *node);
+                                 const text_list *nodes);
 
 #endif

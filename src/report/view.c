@@ -89,7 +89,7 @@ static void group_by_node(report_view *view) {
                                  : node->verdict == VERDICT_FAIL ? STANDING_FAILED
                                  : node->verdict == VERDICT_PASS ? STANDING_PASSED
                                                                  : STANDING_INCOMPLETE;
-        view->nodes[i] = (view_node){node->name, standing, node->hardware_blamed, NULL, 0};
+        view->nodes[i] = (view_node){node->name, standing, node->hardware_blamed, NULL, 0, NULL, 0};
         view->standings[standing]++;
         view->by_name[i] = i;
     }
@@ -109,6 +109,19 @@ static void group_by_node(report_view *view) {
     free(homes);
 }
 
+static void index_finding(report_view *view, size_t index) {
+    const culprit_finding *finding = &view->diagnosis->findings[index];
+    for (size_t i = 0; i < finding->rank_count; i++)
+        view->blamed[finding->ranks[i]] = true;
+    for (size_t i = 0; i < finding->nodes.count; i++) {
+        view_node *node = (view_node *)view_find_node(view, finding->nodes.items[i]);
+        if (node) {
+            node->findings = grow(node->findings, node->finding_count, sizeof *node->findings);
+            node->findings[node->finding_count++] = index;
+        }
+    }
+}
+
 report_view view_new(const report_input *input) {
     const culprit_run *run = input->run;
     const culprit_diagnosis *diagnosis = input->diagnosis;
@@ -124,8 +137,7 @@ report_view view_new(const report_input *input) {
                         .by_case = allocate(run->case_count, sizeof *view.by_case)};
     group_by_node(&view);
     for (size_t i = 0; i < diagnosis->finding_count; i++)
-        for (size_t k = 0; k < diagnosis->findings[i].rank_count; k++)
-            view.blamed[diagnosis->findings[i].ranks[k]] = true;
+        index_finding(&view, i);
     for (size_t rank = 0; rank < run->rank_count; rank++) {
         for (size_t c = 0; c < run->case_count; c++) {
             tally_cell(&view.by_rank[rank], run_cell(run, rank, c));
@@ -137,6 +149,8 @@ report_view view_new(const report_input *input) {
 }
 
 void view_free(report_view *view) {
+    for (size_t i = 0; i < view->node_count; i++)
+        free(view->nodes[i].findings);
     void *blocks[] = {view->nodes,  view->by_name, view->order,
                       view->blamed, view->by_rank, view->by_case};
     for (size_t i = 0; i < COUNT_OF(blocks); i++)

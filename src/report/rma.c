@@ -1,0 +1,135 @@
+/* CSV for a vendor or a repair queue: a row for each part that a finding names. */
+#include "report_escape.h"
+#include "report_words.h"
+
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+typedef struct {
+    const char *node; /* empty where no node is to blame */
+    int32_t rank;     /* -1 where the part is no device */
+    const char *name; /* of a part that is no device: a port, or the scope */
+    const culprit_finding *finding;
+} part;
+
+typedef struct {
+    part *items;
+    size_t count;
+} part_list;
+
+static void add_part(part_list *parts, part item) {
+    parts->items = grow(parts->items, parts->count, sizeof *parts->items);
+    parts->items[parts->count++] = item;
+}
+
+static void add_parts(part_list *parts, const culprit_run *run, const culprit_finding *finding) {
+    culprit_scope scope = finding->scope;
+    bool devices = finding->rank_count > 0 &&
+                   (scope == SCOPE_DEVICE || scope == SCOPE_LINK || scope == SCOPE_GROUP);
+    const char *name = finding->part[0] && !devices ? finding->part : scope_name(scope);
+    for (size_t i = 0; devices && i < finding->rank_count; i++)
+        add_part(parts, (part){run->ranks[finding->ranks[i]].node, finding->ranks[i], "", finding});
+    for (size_t i = 0; !devices && i < finding->nodes.count; i++)
+        add_part(parts, (part){finding->nodes.items[i], -1, name, finding});
+    if (!devices && finding->nodes.count == 0)
+        add_part(parts, (part){"", -1, name, finding});
+}
+
+static int compare_places(const part *a, const part *b) {
+    int order = strverscmp(a->node, b->node);
+    if (order == 0)
+        order = (a->rank > b->rank) - (a->rank < b->rank);
+    if (order == 0 && !a->node[0])
+        order = (a->finding > b->finding) - (a->finding < b->finding);
+    return order ? order : strcmp(a->name, b->name);
+}
+
+/* Of several findings about one part, the one that asks the most comes first. */
+static int compare_parts(const void *left, const void *right) {
+    const part *a = left, *b = right;
+    int order = compare_places(a, b);
+    if (order == 0)
+        order = (int)b->finding->remedy - (int)a->finding->remedy;
+    return order ? order : (a->finding > b->finding) - (a->finding < b->finding);
+}
+
+static void put_field(FILE *out, const char *text) {
+    put_escaped(out, text, ESCAPE_CSV);
+    fputc(',', out);
+}
+
+static void put_field_free(FILE *out, char *text) {
+    put_field(out, text);
+    free(text);
+}
+
+static void put_figure(FILE *out, double figure) {
+    if (isfinite(figure))
+        fprintf(out, "%.6g", figure);
+    fputc(',', out);
+}
+
+static char *evidence_of(const report_view *view, const part *first, const part *end) {
+    text_buffer text = {0};
+    text_append(&text, "%s", view->run->injected[0] ? "DRILL, with planted faults. " : "");
+    const text_list *evidence = &first->finding->evidence;
+    for (size_t i = 0; i < evidence->count; i++)
+        text_append(&text, "%s%s", i ? " | " : "", evidence->items[i]);
+    for (const part *other = first + 1; other < end && other < first + 8; other++) {
+        char *title = words_finding(view, other->finding);
+        text_append(&text, " | also %s %s", words_confidence(other->finding), title);
+        free(title);
+    }
+    return text.text;
+}
+
+static void put_row(FILE *out, const report_view *view, const part *item, const part *end) {
+    static const culprit_rank no_device;
+    const culprit_run *run = view->run;
+    const culprit_finding *finding = item->finding;
+    const culprit_rank *rank = item->rank < 0 ? &no_device : &run->ranks[item->rank];
+    put_field(out, item->node);
+    put_field(out, item->rank < 0                 ? item->name
+                   : finding->part[0]             ? finding->part
+                   : !strcmp(run->backend, "cpu") ? "CPU"
+                                                  : "GPU");
+    put_figure(out, item->rank < 0 ? NAN : item->rank);
+    const char *fields[] = {rank->device.model,         rank->inventory.serial,
+                            rank->device.uuid,          rank->device.pci,
+                            rank->inventory.vbios,      rank->inventory.driver,
+                            scope_name(finding->scope), cause_name(finding->cause),
+                            words_confidence(finding),  remedy_name(finding->remedy)};
+    for (size_t i = 0; i < COUNT_OF(fields); i++)
+        put_field(out, fields[i]);
+    put_field_free(out, words_time(run->began + (isfinite(finding->time) ? finding->time : 0)));
+    put_figure(out, finding->measured);
+    put_figure(out, finding->limit);
+    put_field(out, finding->unit);
+    put_field(out, finding->case_index < 0 ? "" : run->cases[finding->case_index].label);
+    put_field_free(out, evidence_of(view, item, end));
+    put_field(out, finding->action ? finding->action : "");
+    bool shared = finding->scope == SCOPE_LINK || finding->scope == SCOPE_GROUP;
+    text_list own = {(char *[]){(char *)item->node}, item->node[0] != '\0'};
+    put_field_free(out, words_reproduce(view, finding, shared ? &finding->nodes : &own));
+    fprintf(out, "%d\n", run->injected[0] != '\0');
+}
+
+void report_rma(const report_view *view, FILE *out) {
+    fputs("node,part,rank,model,serial,uuid,pci,vbios,driver,scope,cause,confidence,remedy,time,"
+          "measured,limit,unit,case,evidence,action,reproduce,drill\n",
+          out);
+    part_list parts = {0};
+    for (size_t i = 0; i < view->diagnosis->finding_count; i++)
+        add_parts(&parts, view->run, &view->diagnosis->findings[i]);
+    if (parts.count == 0)
+        return;
+    qsort(parts.items, parts.count, sizeof *parts.items, compare_parts);
+    for (const part *first = parts.items, *end = first; first < parts.items + parts.count;
+         first = end) {
+        while (end < parts.items + parts.count && compare_places(first, end) == 0)
+            end++;
+        put_row(out, view, first, end);
+    }
+    free(parts.items);
+}
