@@ -131,7 +131,6 @@ static bool alone(culprit_job *job) {
     }
     start_up start = {.job = job, .stage_began = clock_seconds()};
     bool started = start_device(&start);
-    job_suspect_libraries(job);
     if (start.times.text)
         job_note(job, "%s", start.times.text);
     free(start.times.text);

@@ -31,7 +31,8 @@ void job_suspect_libraries(culprit_job *job) {
         !health_libraries_clash(clash, sizeof clash))
         return;
     device_failure seen = *failure;
-    *failure = (device_failure){.cause = CAUSE_LIBRARY_MISMATCH, .code = seen.code};
+    *failure =
+        (device_failure){.cause = CAUSE_LIBRARY_MISMATCH, .basis = BASIS_OWN, .code = seen.code};
     SET_FIELD(failure->text, "%.100s: %s", seen.text, clash);
 }
 

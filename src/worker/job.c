@@ -114,8 +114,10 @@ bool worker_run_order(worker_state *worker, const wire_order *order) {
     double began = clock_seconds();
     bool finished =
         inject_arm(&job, placement->injected, &member_nodes) && run_part(&job, order->own.together);
-    if (!finished)
+    if (!finished) {
+        job_suspect_libraries(&job);
         explain_stop(worker, &job.result);
+    }
     job.result.seconds = clock_seconds() - began;
 
     wire_outcome outcome = {.result = job.result, .left_early = !finished};

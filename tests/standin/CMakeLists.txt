@@ -24,10 +24,17 @@ set_target_properties(standin_worker PROPERTIES
 
 # `culprit` finds its workers from its own real path, so it is copied. The rest are links.
 file(MAKE_DIRECTORY ${prefix}/bin ${prefix}/${CULPRIT_LIBEXEC})
-foreach(shared share ${CULPRIT_LIBEXEC}/culprit-worker-cpu ${CULPRIT_LIBEXEC}/culprit-monitor
-               ${CULPRIT_LIBEXEC}/inspect_python.py)
+set(helpers culprit-worker-cpu culprit-tether culprit-monitor)
+list(TRANSFORM helpers PREPEND ${CULPRIT_LIBEXEC}/ OUTPUT_VARIABLE helper_files)
+foreach(shared share ${helper_files} ${CULPRIT_LIBEXEC}/inspect_python.py)
   file(CREATE_LINK ${PROJECT_BINARY_DIR}/${shared} ${prefix}/${shared} SYMBOLIC)
 endforeach()
 add_custom_command(OUTPUT ${prefix}/bin/culprit DEPENDS culprit
   COMMAND ${CMAKE_COMMAND} -E copy $<TARGET_FILE:culprit> ${prefix}/bin/culprit)
-add_custom_target(standin_prefix ALL DEPENDS ${prefix}/bin/culprit standin_worker)
+add_custom_target(standin_prefix ALL DEPENDS ${prefix}/bin/culprit)
+add_dependencies(standin_prefix standin_worker)
+foreach(helper IN LISTS helpers)
+  if(TARGET ${helper})
+    add_dependencies(standin_prefix ${helper})
+  endif()
+endforeach()
