@@ -30,5 +30,11 @@ foreach(backend cuda standin)
     target_link_libraries(allreduce-${backend} PRIVATE bench_rig culprit_backend_${backend} MPI::MPI_C)
     set_target_properties(allreduce-${backend} PROPERTIES
       RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bench)
+
+bench_on_backends(gemm-speed gemm_speed.c)
+target_sources(gemm-speed-cpu PRIVATE bare_cpu.c)
+foreach(program gemm-speed-cuda gemm-speed-standin)
+  if(TARGET ${program})
+    target_sources(${program} PRIVATE bare_cuda.c)
   endif()
 endforeach()

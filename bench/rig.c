@@ -52,8 +52,10 @@ static bool receive_from_self(culprit_host *host, int member, void *bytes, size_
     return true;
 }
 
-static culprit_job job_for(bench_rig *rig) {
-    return (culprit_job){.node = "here",
+culprit_job rig_job(bench_rig *rig, const culprit_case *spec, uint64_t seed) {
+    return (culprit_job){.spec = spec,
+                         .seed = seed,
+                         .node = "here",
                          .node_ranks = 1,
                          .port = "",
                          .timeout = 600,
@@ -82,7 +84,7 @@ bool rig_open_nth(bench_rig *rig, size_t index) {
                        .device = {.ops = &rig->ops, .host = &rig->host},
                        .ops = *linked_backend(),
                        .began = clock_seconds()};
-    culprit_job job = job_for(rig);
+    culprit_job job = rig_job(rig, NULL, 0);
     size_t count = 0;
     culprit_device_info found[64];
     if (rig->ops.device->list(&rig->device, found, COUNT_OF(found), &count)) {
@@ -123,9 +125,7 @@ culprit_result rig_run(bench_rig *rig, const culprit_case *spec, uint64_t seed) 
     const culprit_check *check = check_find(spec->check);
     const char *reason =
         entry->unsupported ? entry->unsupported(spec, rig->ops.name, &rig->device.info) : NULL;
-    culprit_job job = job_for(rig);
-    job.spec = spec;
-    job.seed = seed;
+    culprit_job job = rig_job(rig, spec, seed);
     rig->mismatch = event_new(EVENT_NOTE);
     rig->blind_spots = 0;
     double began = clock_seconds();

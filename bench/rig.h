@@ -26,6 +26,7 @@ void rig_close(bench_rig *rig);
 
 /* One check of a plan, on one line: "check: gemm, dtype: fp32". A bad one ends the process. */
 culprit_case rig_case(const char *format, ...) PRINTF_LIKE(1);
+culprit_job rig_job(bench_rig *rig, const culprit_case *spec, uint64_t seed);
 /* The case's own part, or its joint one if it has no other. An unsupported case is not run. */
 culprit_result rig_run(bench_rig *rig, const culprit_case *spec, uint64_t seed);
 /* Ends the process with the device's failure, unless the call worked. */

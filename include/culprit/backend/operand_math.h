@@ -69,11 +69,11 @@ DTYPE_INLINE int32_t known_value(const known_recipe *known, matrix_role role, ui
     uint64_t random = operand_random(known->seed, role, place, vector);
     int32_t magnitude =
         even ? 2 : 2 * (int32_t)random_below(random, (uint32_t)(known->largest + 1) / 2) + 1;
-    return random >> 63 ? -magnitude : magnitude;
+    return (1 - 2 * (int32_t)(random >> 63)) * magnitude;
 }
 
 DTYPE_INLINE uint64_t signed_bits(culprit_dtype type, bool negate, int64_t value) {
-    return dtype_compose(type, value != 0 && (value < 0) != negate,
+    return dtype_compose(type, (value != 0) & ((value < 0) != negate),
                          (uint64_t)(value < 0 ? -value : value), 0);
 }
 

@@ -3,17 +3,36 @@
 #include "culprit/backend/operand_math.h"
 #include "operand_kernels.h"
 
-/* Inlined with constant types and kinds, it loses most of its branches and runs twice as fast. */
-static inline void generate_as(operand_recipe recipe, matrix_layout layout, void *to) {
+static inline void generate_as(operand_kind kind, operand_recipe recipe, matrix_layout layout,
+                               void *to) {
+    recipe.kind = kind;
     for (int64_t matrix = 0; matrix < layout.batch; matrix++)
         for (int64_t column = 0; column < layout.columns; column++)
             for (int64_t row = 0; row < layout.rows; row++)
                 operand_write(&recipe, &layout, to, matrix, row, column);
 }
 
+static inline void generate_unmixed(culprit_dtype type, operand_recipe recipe, matrix_layout layout,
+                                    void *to) {
+    recipe.input = recipe.output = type;
+    recipe.pass.pieces = 1;
+    if (recipe.kind == OPERANDS_ENTROPY)
+        generate_as(OPERANDS_ENTROPY, recipe, layout, to);
+    else if (recipe.kind == OPERANDS_KNOWN)
+        generate_as(OPERANDS_KNOWN, recipe, layout, to);
+    else
+        generate_as(OPERANDS_PASS_THROUGH, recipe, layout, to);
+}
+
+/* Inlined with a constant type and kind, the loop loses most of its branches. */
 __attribute__((flatten)) void kernel_operand_generate(const operand_recipe *recipe,
                                                       const matrix_layout *layout, void *to) {
-    generate_as(*recipe, *layout, to);
+    if (recipe->input == DTYPE_FP32)
+        generate_unmixed(DTYPE_FP32, *recipe, *layout, to);
+    else if (recipe->input == DTYPE_FP64)
+        generate_unmixed(DTYPE_FP64, *recipe, *layout, to);
+    else
+        generate_as(recipe->kind, *recipe, *layout, to);
 }
 
 void kernel_operand_digest(const void *data, size_t bytes, uint64_t *digest, uint64_t *bytes_read) {
