@@ -30,6 +30,8 @@ foreach(backend cuda standin)
     target_link_libraries(allreduce-${backend} PRIVATE bench_rig culprit_backend_${backend} MPI::MPI_C)
     set_target_properties(allreduce-${backend} PROPERTIES
       RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bench)
+  endif()
+endforeach()
 
 bench_on_backends(gemm-speed gemm_speed.c)
 target_sources(gemm-speed-cpu PRIVATE bare_cpu.c)
