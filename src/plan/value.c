@@ -145,7 +145,8 @@ bool value_read(const document *file, const document_node *node, const catalog_k
         ok = refuse_value(key, node->kind == NODE_LIST ? "a list" : "a mapping", "", file->error);
     else if (node_is_null(node))
         ok = refuse_value(key, "an empty value", "; leave it out, or write auto", file->error);
-    else if (key->type == KEY_TEXT ? !node_is_word(node, "auto") : strcasecmp(node->text, "auto"))
+    else if (key->type == KEY_TEXT ? !node_is_word(node, "auto")
+                                   : strcasecmp(node->text, "auto") != 0)
         ok = parse_value(key, node->text, value, file->error);
     return ok || REFUSE(file, node->line, "%s", file->error->text);
 }
