@@ -32,6 +32,8 @@ target_include_directories(culprit_cuda_host SYSTEM PUBLIC
 
 file(GLOB_RECURSE cuda_kernels CONFIGURE_DEPENDS cuda/*.cu)
 backend_library(culprit_cuda_kernels ${cuda_kernels})
+# As in C, no fused multiply-adds behind our back: the host must be able to get the same bits.
+target_compile_options(culprit_cuda_kernels PRIVATE --fmad=false)
 
 # Not libcuda: the worker has to start where there is no driver, to say so.
 add_library(culprit_backend_cuda INTERFACE)

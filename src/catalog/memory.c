@@ -27,7 +27,7 @@ static bool validate(const culprit_case *spec, culprit_error *error) {
 static double estimate(const culprit_case *spec, const char *backend) {
     bool cpu = strcmp(backend, "cpu") == 0;
     double sweep = case_number(spec, "bytes", cpu ? 0x1p25 : 80e9) / (cpu ? 5e9 : 2.5e12);
-    double passes = 150 * sweep * case_number(spec, "iterations", 1);
+    double passes = 60 * sweep * case_number(spec, "iterations", 1);
     return 2 * case_number(spec, "retention", cpu ? 0.01 : 1) +
            case_number(spec, "duration", passes);
 }

@@ -27,10 +27,22 @@ typedef struct {
 void job_wrong(culprit_job *job, culprit_basis basis, const job_mismatch *mismatch,
                const char *format, ...) PRINTF_LIKE(4);
 
+/* Records evidence against a part, under the failed result's cause: `measured` where 0 is right. */
+void job_fault(culprit_job *job, culprit_scope scope, culprit_remedy remedy, const char *part,
+               double measured, const char *format, ...) PRINTF_LIKE(6);
+
 void job_note(culprit_job *job, const char *format, ...) PRINTF_LIKE(2);
 void job_blind_spot(culprit_job *job, const char *format, ...) PRINTF_LIKE(2);
 /* Records values chosen for `auto` keys, as "key=value". Like devices must record the same. */
 void job_setting(culprit_job *job, const char *format, ...) PRINTF_LIKE(2);
+
+/* How long a case goes on: for its `duration`, counted from now, or else for a count. */
+typedef struct {
+    double count, deadline;
+} job_pace;
+job_pace job_pace_of(const culprit_job *job, const char *count_key, double automatic);
+/* Whether another round may start after that many. */
+bool job_pace_allows(const job_pace *pace, uint64_t done);
 
 /* Turns timed work into the result's mean rate and its worst sustained one. Starts as {0}. */
 typedef struct {

@@ -1,6 +1,7 @@
 #include "checks.h"
 #include "health.h"
 
+#include <math.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
@@ -77,6 +78,22 @@ void job_wrong(culprit_job *job, culprit_basis basis, const job_mismatch *mismat
     job->host->event(job->host, &event);
 }
 
+void job_fault(culprit_job *job, culprit_scope scope, culprit_remedy remedy, const char *part,
+               double measured, const char *format, ...) {
+    culprit_event event = event_new(EVENT_FAULT);
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(event.text, sizeof event.text, format, arguments);
+    va_end(arguments);
+    event.cause = job->result.cause;
+    event.scope = (uint8_t)scope;
+    event.remedy = (uint8_t)remedy;
+    event.measured = measured;
+    event.limit = 0;
+    SET_FIELD(event.part, "%s", part);
+    job->host->event(job->host, &event);
+}
+
 static void send_text(culprit_job *job, culprit_event_kind kind, const char *format,
                       va_list arguments) {
     culprit_event event = event_new(kind);
@@ -107,6 +124,16 @@ void job_setting(culprit_job *job, const char *format, ...) {
     va_start(arguments, format);
     vsnprintf(settings + used, sizeof job->result.settings - used, format, arguments);
     va_end(arguments);
+}
+
+job_pace job_pace_of(const culprit_job *job, const char *count_key, double automatic) {
+    double duration = case_number(job->spec, "duration", INFINITY);
+    return (job_pace){case_number(job->spec, count_key, isinf(duration) ? automatic : INFINITY),
+                      clock_seconds() + duration};
+}
+
+bool job_pace_allows(const job_pace *pace, uint64_t done) {
+    return (double)done < pace->count && clock_seconds() < pace->deadline;
 }
 
 void job_measure(culprit_job *job, rate_meter *meter, double work, double seconds) {

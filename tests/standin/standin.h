@@ -6,8 +6,9 @@
  *   STANDIN_MEMORY_MIB  of each GPU; default 256
  *   STANDIN_SMS         overrides the models' numbers of multiprocessors
  *   STANDIN_FAULT       of a kernel: assert, illegal, ecc, hang
- *                       of a GPU: no-code, busy, blas-mix
- *                       of the node: no-driver, old-driver, driver-mismatch, fabric, shm, net
+ *                       of a GPU: no-code, busy, blas-mix, weak-cell, bad-sm, p2p-corrupt
+ *                       of the node: no-driver, old-driver, driver-mismatch, fabric, shm, net,
+ *                       no-p2p, exclusive
  *   STANDIN_FAULT_GPU   the faulty GPU's index in STANDIN_GPUS; default all
  *   STANDIN_FAULT_AFTER kernels that run well first; default 0
  *   STANDIN_NET         what NCCL finds between hosts: "Socket" (default) or "IB" */

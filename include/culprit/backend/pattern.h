@@ -3,12 +3,13 @@
 #define CULPRIT_BACKEND_PATTERN_H
 
 #include "culprit/backend.h"
+#include "culprit/backend/dtype.h"
 
 typedef enum {
     PATTERN_NONE,
     PATTERN_SOLID,   /* `seed` in every word */
     PATTERN_ADDRESS, /* each word's own position */
-    PATTERN_WALKING, /* one set bit, which moves on with the position and with `seed` */
+    PATTERN_WALKING, /* one set bit a byte, which moves on with the position and with `seed` */
     PATTERN_RANDOM,
 } pattern_kind;
 
@@ -17,6 +18,43 @@ typedef struct {
     uint64_t seed;
     uint64_t invert; /* the bits to turn over in every word */
 } memory_pattern;
+
+/* One to one, and every bit of the result depends on every bit of `x`. */
+DTYPE_INLINE uint64_t scramble(uint64_t x) {
+    x = (x ^ (x >> 32)) * 0xd6e8feb86659fd93u;
+    x = (x ^ (x >> 32)) * 0xd6e8feb86659fd93u;
+    return x ^ (x >> 32);
+}
+
+/* Counter-based like Philox, and cheap enough to keep up with a GPU's memory. */
+DTYPE_INLINE uint64_t scramble_at(uint64_t seed, uint64_t position) {
+    return scramble(seed ^ ((position + 1) * 0x9e3779b97f4a7c15u));
+}
+
+/* The words at an even position and at the one after it. */
+typedef struct {
+    alignas(16) uint64_t even;
+    uint64_t odd;
+} pattern_pair;
+
+DTYPE_INLINE pattern_pair pattern_at(const memory_pattern *pattern, uint64_t position) {
+    const uint64_t lowest_bits = 0x0101010101010101u;
+    pattern_pair pair = {pattern->seed, pattern->seed};
+    if (pattern->kind == PATTERN_ADDRESS) {
+        pair.even = position;
+        pair.odd = position + 1;
+    } else if (pattern->kind == PATTERN_WALKING) {
+        pair.even = lowest_bits << ((pattern->seed + position) & 7);
+        pair.odd = lowest_bits << ((pattern->seed + position + 1) & 7);
+    } else if (pattern->kind == PATTERN_RANDOM) {
+        pair.even = scramble_at(pattern->seed, position);
+        pair.odd = pair.even * 0x9e3779b97f4a7c15u;
+        pair.odd ^= pair.odd >> 32;
+    }
+    pair.even ^= pattern->invert;
+    pair.odd ^= pattern->invert;
+    return pair;
+}
 
 enum {
     PATTERN_SAMPLES = 16

@@ -16,6 +16,7 @@ typedef struct {
     peer_info info;
     void *block; /* the peer's memory, or NULL */
     bool opened; /* this process has a context there */
+    bool mapped; /* this device has been given access to the peer */
 } peer_link;
 
 typedef enum {

@@ -36,8 +36,10 @@ typedef struct {
 
 struct sm_ops {
     bool (*layout)(culprit_device *device, sm_layout *layout);
-    /* Runs `blocks` blocks wherever the device puts them. `answers` is device memory. */
+    /* Runs `blocks` blocks wherever the device puts them. `answers` is zeroed device memory. */
     bool (*run)(culprit_device *device, const sm_work *work, sm_answer *answers, uint32_t blocks);
+    /* The `exact` of a healthy block, computed on the host. */
+    uint64_t (*known_answer)(const sm_work *work);
 };
 
 #endif

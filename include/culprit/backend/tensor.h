@@ -46,7 +46,7 @@ static inline size_t tensor_out_bytes(const tensor_call *call) {
         return (size_t)call->rows * sizeof(float);
     if (call->operation == TENSOR_ADAM)
         return 3 * count * sizeof(float);
-    return count * (call->dtype == DTYPE_BF16 ? 2 : 4);
+    return count * dtype_size(call->dtype);
 }
 
 typedef struct {
@@ -58,7 +58,7 @@ typedef struct {
 
 struct tensor_ops {
     bool (*run)(culprit_device *device, const tensor_call *call);
-    /* Adds to `digest`, which the caller has zeroed. `values` and `bytes` are multiples of 8. */
+    /* Adds to `digest`, which the caller has zeroed. `values` is aligned to 8 bytes. */
     bool (*digest)(culprit_device *device, culprit_dtype dtype, const void *values, size_t bytes,
                    tensor_digest *digest);
 };

@@ -1,0 +1,268 @@
+/* After a step that did not add up, every member does it again. One that gets another answer, or
+ * misses a known one, has proved its own fault; the jury judges what remains. */
+#include "replica_training.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+bool training_known_answer(replica_training *training) {
+    training_evidence *evidence = &training->evidence;
+    tensor_digest expected, actual;
+    job_stage(training->job, "known-answer");
+    if (!model_known_answer(&training->model, training->job->seed, &expected, &actual))
+        return false;
+    if (expected.value == actual.value || training_confesses(training))
+        return true;
+    if (evidence->found && evidence->tied_with >= 0) {
+        training_evidence tie = *evidence;
+        SET_FIELD(evidence->text, "%s, and this rank misses a known answer", tie.text);
+    } else {
+        evidence->mismatch = (job_mismatch){1, training->step, 0, expected.value, actual.value};
+        SET_FIELD(evidence->stage, "known-answer");
+        SET_FIELD(evidence->text, "a GEMM that picks rows of the token embedding changed them");
+    }
+    evidence->found = true;
+    evidence->basis = BASIS_OWN;
+    evidence->tied_with = -1;
+    return true;
+}
+
+static int32_t rank_of(const replica_training *training, int member) {
+    return training->job->host->group.ranks[member];
+}
+
+static bool repeat_pass(replica_training *training, int owner, const tensor_digest *first) {
+    model_poison(&training->model);
+    if (!training_pass(training, owner, training->model.recomputed, training->again))
+        return false;
+    training_compare(training, BASIS_OWN, DIGESTS_TRACE, training->again, first,
+                     "differs between two computations on this rank");
+    return true;
+}
+
+static bool repeat_passes(replica_training *training, const jury_case *step) {
+    int self = training->job->host->group.index;
+    int charge = jury_charge(&training->jury, self, step->round);
+    return repeat_pass(training, self, training->own) &&
+           (!step->recomputed || charge == self ||
+            repeat_pass(training, charge, training->witnessed));
+}
+
+static bool weights_at_rest(replica_training *training) {
+    replica_model *model = &training->model;
+    if (!model_digest_state(model, model->state, training->again))
+        return false;
+    training_compare(training, BASIS_OWN, DIGESTS_STATE, training->state, training->again,
+                     "changed in this rank's memory since the last step");
+    return true;
+}
+
+/* Leaves the second look at the contribution in `own`, and at the sum in `reduced`. */
+static bool gradients_at_rest(replica_training *training, testimony *said) {
+    replica_model *model = &training->model;
+    size_t bytes = model->tensor_count * sizeof *training->again;
+    size_t last_part = model->trace_length - model->tensor_count;
+    memcpy(training->again, training->own, model->trace_length * sizeof *training->own);
+    if (!model_digest_gradient(model, model->contribution, training->own + last_part))
+        return false;
+    training_compare(training, BASIS_OWN, DIGESTS_TRACE, training->again, training->own,
+                     "changed in this rank's memory");
+    said->contribution = digests_sum(model, training->own + last_part);
+
+    memcpy(training->again, training->reduced, bytes);
+    if (!model_digest_gradient(model, model->reduced, training->reduced))
+        return false;
+    training_compare(training, BASIS_OWN, DIGESTS_REDUCED, training->again, training->reduced,
+                     "changed in this rank's memory");
+    said->reduced = digests_sum(model, training->reduced);
+    return true;
+}
+
+/* A member and its counterparts in this step, with their traces of the two shared micro-batches. */
+typedef struct {
+    int witness, charge;
+    tensor_digest *of_own, *of_witnessed;
+} trace_swap;
+
+static bool swap_traces(replica_training *training, const trace_swap *swap) {
+    culprit_host *host = training->job->host;
+    size_t bytes = training->model.trace_length * sizeof *training->own;
+    return host->send(host, swap->charge, training->witnessed, bytes) &&
+           host->send(host, swap->witness, training->own, bytes) &&
+           host->receive(host, swap->witness, swap->of_own, bytes) &&
+           host->receive(host, swap->charge, swap->of_witnessed, bytes);
+}
+
+/* With the counterpart `other`, or with both if it is -1. */
+static void note_tie(replica_training *training, const trace_swap *swap, int other) {
+    const char *whose[] = {"which recomputed it", "whose micro-batch it is"};
+    const int others[] = {swap->witness, swap->charge};
+    const tensor_digest *theirs[] = {swap->of_own, swap->of_witnessed};
+    const tensor_digest *ours[] = {training->own, training->witnessed};
+    for (size_t i = 0; i < COUNT_OF(others); i++)
+        if ((other < 0 || other == others[i]) &&
+            training_compare(training, BASIS_TIE, DIGESTS_TRACE, theirs[i], ours[i],
+                             "differs from that of rank %d, %s", rank_of(training, others[i]),
+                             whose[i]))
+            training->evidence.tied_with = others[i];
+}
+
+/* The known answer comes last, so that a failure can name the tensor that was in dispute. */
+static bool examine_self(replica_training *training, const jury_case *step, const trace_swap *swap,
+                         testimony *said) {
+    training_evidence before = training->evidence;
+    job_stage(training->job, "inquiry");
+    if (!weights_at_rest(training) || !repeat_passes(training, step) ||
+        !gradients_at_rest(training, said) || !training_update_again(training))
+        return false;
+    if (step->recomputed)
+        note_tie(training, swap, -1);
+    if (!training_known_answer(training))
+        return false;
+    said->state = digests_hash(&training->model, DIGESTS_UPDATE, training->next_state);
+    said->confesses = training_confesses(training);
+    if (!said->confesses)
+        training->evidence = before;
+    return true;
+}
+
+/* Tensor by tensor, what the jury judged as a whole. `all` has a row for each member. */
+static void name_tensor(replica_training *training, jury_verdict verdict, const tensor_digest *all,
+                        size_t row) {
+    size_t tensors = training->model.tensor_count;
+    if (verdict.fault == FAULT_REDUCE) {
+        memset(training->again, 0, tensors * sizeof *training->again);
+        for (size_t member = 0; member < (size_t)training->jury.size; member++)
+            for (size_t i = 0; i < tensors; i++)
+                training->again[i].value += all[member * row + i].value;
+        training_compare(training, BASIS_SHARED, DIGESTS_REDUCED, training->again,
+                         training->reduced, "is not the sum of the %d ranks' gradients",
+                         training->jury.size);
+    } else if (verdict.fault == FAULT_STATE_OUTVOTED || verdict.fault == FAULT_STATE_TIED) {
+        bool tied = verdict.fault == FAULT_STATE_TIED;
+        training_compare(training, tied ? BASIS_TIE : BASIS_VOTE, DIGESTS_UPDATE,
+                         all + (size_t)verdict.other * row + tensors, training->next_state,
+                         "differs from that of rank %d, %s", rank_of(training, verdict.other),
+                         tied ? "with no majority" : "who is with the majority");
+    }
+}
+
+static bool hear_verdict(replica_training *training, const trace_swap *swap, jury_verdict verdict) {
+    const replica_model *model = &training->model;
+    if (verdict.fault == FAULT_COMPUTE_TIED)
+        note_tie(training, swap, verdict.other);
+
+    size_t tensors = model->tensor_count, row = 2 * tensors + 1;
+    tensor_digest *own = allocate(row, sizeof *own);
+    tensor_digest *all = allocate((size_t)training->jury.size * row, sizeof *all);
+    memcpy(own, training->own + model->trace_length - tensors, tensors * sizeof *own);
+    memcpy(own + tensors, training->next_state, (tensors + 1) * sizeof *own);
+    bool heard = members_gather(training->job->host, own, all, row * sizeof *own);
+    if (heard)
+        name_tensor(training, verdict, all, row);
+    free(own);
+    free(all);
+    return heard;
+}
+
+/* A member that has a trace of that micro-batch already must stand by it. */
+static bool cast_ballot(replica_training *training, const jury_case *step, tensor_digest *trace,
+                        jury_ballot *ballot) {
+    replica_model *model = &training->model;
+    int self = training->job->host->group.index;
+    int owner = jury_dispute(&training->jury, step, self);
+    if (owner < 0)
+        return true;
+    if (owner == self || owner == jury_charge(&training->jury, self, step->round))
+        memcpy(trace, owner == self ? training->own : training->witnessed,
+               model->trace_length * sizeof *trace);
+    else if (!training_pass(training, owner, model->recomputed, trace) ||
+             !repeat_pass(training, owner, trace))
+        return false;
+    *ballot =
+        (jury_ballot){digests_hash(model, DIGESTS_TRACE, trace), training_confesses(training)};
+    return true;
+}
+
+/* The majority's leader shows its trace to each member that this vote found at fault. */
+static bool show_trace(replica_training *training, const jury_case *step,
+                       const jury_verdict *before, const tensor_digest *trace) {
+    culprit_host *host = training->job->host;
+    size_t bytes = training->model.trace_length * sizeof *trace;
+    for (int member = 0; member < host->group.size; member++) {
+        jury_verdict verdict = step->verdicts[member];
+        if (verdict.fault != FAULT_COMPUTE_OUTVOTED || before[member].fault == verdict.fault)
+            continue;
+        if (verdict.other == host->group.index && !host->send(host, member, trace, bytes))
+            return false;
+        if (member != host->group.index)
+            continue;
+        if (!host->receive(host, verdict.other, training->again, bytes))
+            return false;
+        training_compare(training, BASIS_VOTE, DIGESTS_TRACE, training->again, trace,
+                         "differs from that of rank %d and of most like ranks",
+                         rank_of(training, verdict.other));
+    }
+    return true;
+}
+
+/* All like members recompute a disputed micro-batch: one third rank could share the fault. */
+static bool hold_votes(replica_training *training, const jury_case *step) {
+    size_t size = (size_t)training->jury.size;
+    tensor_digest *trace = allocate(training->model.trace_length, sizeof *trace);
+    jury_ballot *ballots = allocate(size, sizeof *ballots);
+    jury_verdict *before = allocate(size, sizeof *before);
+    bool heard = true, found = true;
+    while (heard && found && jury_must_vote(&training->jury, step)) {
+        jury_ballot ballot = {0};
+        memcpy(before, step->verdicts, size * sizeof *before);
+        heard = cast_ballot(training, step, trace, &ballot) &&
+                members_gather(training->job->host, &ballot, ballots, sizeof ballot);
+        found = heard && jury_vote(&training->jury, step, ballots);
+        heard = heard && show_trace(training, step, before, trace);
+    }
+    free(trace);
+    free(ballots);
+    free(before);
+    return heard;
+}
+
+static bool judge(replica_training *training, const jury_case *step, const trace_swap *swap) {
+    jury_hear_confessions(&training->jury, step);
+    if (!hold_votes(training, step))
+        return false;
+    jury_conclude(&training->jury, step);
+    int rival = training->evidence.found ? training->evidence.tied_with : -1;
+    if (rival >= 0 && (step->verdicts[rival].fault == FAULT_CONFESSED ||
+                       step->verdicts[rival].fault == FAULT_COMPUTE_OUTVOTED))
+        training->evidence.found = false;
+    jury_dismiss(&training->jury, step);
+    return hear_verdict(training, swap, step->verdicts[training->job->host->group.index]);
+}
+
+bool training_inquiry(replica_training *training) {
+    jury_case step = training_case(training);
+    int self = training->job->host->group.index;
+    size_t length = training->model.trace_length;
+    trace_swap swap = {
+        jury_witness(&training->jury, self, step.round),
+        jury_charge(&training->jury, self, step.round),
+        allocate(length, sizeof(tensor_digest)),
+        allocate(length, sizeof(tensor_digest)),
+    };
+    /* A dismissed member witnesses nothing, and has nothing to compare. */
+    if (training->jury.members[self].dismissed)
+        memcpy(training->witnessed, training->own, length * sizeof *training->own);
+    testimony said = {0};
+    testimony *testimonies = allocate((size_t)training->jury.size, sizeof *testimonies);
+    step.testimonies = testimonies;
+    step.verdicts = allocate((size_t)training->jury.size, sizeof *step.verdicts);
+    bool judged = swap_traces(training, &swap) && examine_self(training, &step, &swap, &said) &&
+                  members_gather(training->job->host, &said, testimonies, sizeof said) &&
+                  judge(training, &step, &swap);
+    free(testimonies);
+    free(step.verdicts);
+    free(swap.of_own);
+    free(swap.of_witnessed);
+    return judged;
+}
