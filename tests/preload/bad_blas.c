@@ -2,6 +2,7 @@
  *
  *   BAD_BLAS          flip (one bit), nan, value (writes 1234.5), or skip (computes nothing)
  *   BAD_BLAS_CALL     the one call to spoil, counted from 0 in each process; default: all
+ *   BAD_BLAS_FIRST    calls before this one are left alone
  *   BAD_BLAS_BIT      for flip; default 0
  *   BAD_BLAS_ELEMENT  counted down the columns of C, and wrapped; default 0
  *   BAD_BLAS_ONCE     a file: only the process that creates it spoils a call, so a retest is clean
@@ -34,7 +35,7 @@ static const char *fault_of_call(int m, int n, int k) {
     long call = calls++;
     log_call(m, n, k);
     const char *fault = getenv("BAD_BLAS"), *once = getenv("BAD_BLAS_ONCE");
-    if (!fault || number("BAD_BLAS_CALL", call) != call)
+    if (!fault || number("BAD_BLAS_CALL", call) != call || call < number("BAD_BLAS_FIRST", 0))
         return "";
     return !once || close(open(once, O_WRONLY | O_CREAT | O_EXCL, 0600)) == 0 ? fault : "";
 }

@@ -9,16 +9,22 @@ if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
   endforeach()
 endif()
 
-if(CULPRIT_HAS_CUDA)
-  add_executable(test_gemm_standin test_products.c)
-  target_include_directories(test_gemm_standin PRIVATE ..)
-  target_link_libraries(test_gemm_standin PRIVATE
-    bench_rig culprit_backend_standin PkgConfig::CMOCKA)
-  set_target_properties(test_gemm_standin PROPERTIES
-    RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
-  foreach(manner plain awkward)
-    add_test(NAME test_gemm_standin_${manner} COMMAND test_gemm_standin)
-    set_tests_properties(test_gemm_standin_${manner} PROPERTIES
-      LABELS unit ENVIRONMENT STANDIN_BLAS=${manner})
-  endforeach()
+if(NOT CULPRIT_HAS_CUDA)
+  return()
 endif()
+
+# The same two suites on the CUDA back end. tests/gpu runs the ones that need a GPU.
+foreach(suite operands products)
+  foreach(backend standin cuda)
+    set(name test_gemm_${suite}_${backend})
+    add_executable(${name} test_${suite}.c)
+    target_include_directories(${name} PRIVATE ..)
+    target_link_libraries(${name} PRIVATE bench_rig culprit_backend_${backend} PkgConfig::CMOCKA)
+    set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
+  endforeach()
+  add_test(NAME test_gemm_${suite}_standin COMMAND test_gemm_${suite}_standin)
+  set_tests_properties(test_gemm_${suite}_standin PROPERTIES LABELS unit)
+endforeach()
+add_test(NAME test_gemm_products_awkward COMMAND test_gemm_products_standin)
+set_tests_properties(test_gemm_products_awkward PROPERTIES
+  LABELS unit ENVIRONMENT STANDIN_BLAS=awkward)

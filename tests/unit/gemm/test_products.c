@@ -172,7 +172,7 @@ int main(void) {
         cmocka_unit_test(any_stuck_bit_is_caught_without_a_peer),
     };
     if (!rig_open(&rig))
-        return 77;
+        return 1;
     int failed = cmocka_run_group_tests(tests, NULL, NULL);
     rig_close(&rig);
     return failed;

@@ -1,0 +1,48 @@
+"""cuBLAS and the operand kernels on a real GPU."""
+
+import gpu
+import h5py
+import harness
+import pytest
+
+TYPES = ["fp64", "fp32", "tf32", "bf16", "fp16", "fp8", "int8"]
+
+
+@pytest.mark.parametrize("suite", ["operands", "products"])
+def test_the_unit_suites(suite):
+    backend = "standin" if gpu.STANDIN else "cuda"
+    process = harness.execute([harness.BUILD / "tests" / f"test_gemm_{suite}_{backend}"])
+    assert process.returncode == 0, process.stdout + process.stderr
+
+
+def test_every_type_and_api_at_its_automatic_size(tmp_path):
+    plan = (
+        f"checks: [{{check: gemm, dtype: {TYPES}, api: [lt, classic, ex, strided], iterations: 6}}]"
+    )
+    run = gpu.run(tmp_path, plan)
+    assert run.code == 0, run
+    assert run.statuses[0].count("pass") >= 11
+
+
+def test_shapes_that_split_k_or_leave_partial_tiles(tmp_path):
+    k = 4112 if gpu.STANDIN else 1048592
+    plan = f"""checks:
+      - {{check: gemm, dtype: {TYPES}, m: 48, n: [1, 33], k: {k}, iterations: 20}}
+      - {{check: gemm, dtype: {TYPES}, transpose: [nn, nt, tt], size: 129, iterations: 20}}"""
+    run = gpu.run(tmp_path, plan)
+    assert run.code == 0, run
+
+
+def test_four_ranks_agree_through_nccl(tmp_path):
+    run = gpu.run(tmp_path, f"checks: [{{check: gemm, dtype: {TYPES}, duration: 200ms}}]", ranks=4)
+    assert run.code == 0, run
+    with h5py.File(run.file) as run_file:
+        digests = run_file["matrix/digest"][...]
+    assert (digests == digests[0]).all() and digests.any()
+
+
+@pytest.mark.parametrize("fault", ["flip:bit=0,", "nan:", "skip:", "stale:"])
+def test_a_planted_fault_names_its_rank(tmp_path, fault):
+    plan = "checks: [{check: gemm, size: 256, iterations: 4}]"
+    run = gpu.run(tmp_path, plan, "--inject", fault + "rank=2", ranks=4)
+    assert run.blamed == [("device", "wrong-result", [2])], run
