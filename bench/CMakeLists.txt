@@ -22,6 +22,7 @@ function(bench_on_backends name)
 endfunction()
 
 bench_on_backends(detection detection.c)
+bench_on_backends(replica replica.c)
 
 # It calls NCCL itself, so there is none for the CPU.
 foreach(backend cuda standin)

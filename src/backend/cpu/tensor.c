@@ -8,16 +8,45 @@ void kernel_tensor(const tensor_call *call) {
         tensor_row(&copy, row, 0);
 }
 
+/* Digests are what the cross-checks add to a step, and with wide vectors they cost a fraction. */
+#ifdef __x86_64__
+#define ON_WIDEST_VECTORS __attribute__((target_clones("avx512f", "avx2", "default")))
+#else
+#define ON_WIDEST_VECTORS
+#endif
+
+enum {
+    STRETCH = 256 /* words; compilers vectorize a loop of a fixed length more readily */
+};
+
+static inline void digest_words(tensor_digest *sum, culprit_dtype dtype, const char *bytes,
+                                size_t first, size_t count) {
+    for (size_t i = 0; i < count; i++) {
+        uint64_t word;
+        memcpy(&word, bytes + 8 * (first + i), sizeof word);
+        tensor_digest_word(sum, dtype, first + i, word);
+    }
+}
+
+ON_WIDEST_VECTORS static tensor_digest digest_stretches(culprit_dtype dtype, const char *bytes,
+                                                        size_t stretches) {
+    tensor_digest sum = {0};
+    for (size_t i = 0; i < stretches; i++)
+        if (dtype == DTYPE_INT32)
+            digest_words(&sum, DTYPE_INT32, bytes, i * STRETCH, STRETCH);
+        else
+            digest_words(&sum, dtype, bytes, i * STRETCH, STRETCH);
+    return sum;
+}
+
 void kernel_tensor_digest(culprit_dtype dtype, const void *values, size_t bytes,
                           tensor_digest *digest) {
-    tensor_digest sum = *digest;
-    for (size_t i = 0; i < bytes / 8; i++) {
-        uint64_t word;
-        memcpy(&word, (const char *)values + 8 * i, sizeof word);
-        tensor_digest_word(&sum, dtype, i, word);
-    }
+    size_t words = bytes / 8, rest = words % STRETCH;
+    tensor_digest sum = digest_stretches(dtype, values, words / STRETCH);
+    digest_words(&sum, dtype, values, words - rest, rest);
     tensor_digest_tail(&sum, dtype, values, bytes);
-    *digest = sum;
+    digest->value += sum.value;
+    digest->non_finite |= sum.non_finite;
 }
 
 static bool run(culprit_device *device, const tensor_call *call) {

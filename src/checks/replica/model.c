@@ -79,11 +79,11 @@ static void lay_out(replica_model *model) {
     model->state = carve(model, 3 * flat);
     model->next_state = carve(model, 3 * flat);
     model->contribution = carve(model, flat);
+    model->recomputed = carve(model, flat);
     model->reduced = carve(model, flat);
     model->indices = carve(model, 3 * (size_t)model->tokens * sizeof(int32_t));
 
     model->scratch_at = model->bytes;
-    model->recomputed = carve(model, flat);
     model->operands = carve(model, size->dtype == DTYPE_BF16 ? flat / 2 : 0);
     model->gradient = carve(model, flat);
     model->losses = carve(model, (size_t)model->tokens * sizeof(float));

@@ -307,6 +307,7 @@ static void forward(model_walk *walk) {
     apply(walk, on_tokens(walk, TENSOR_NORM, width, layer->normed_input, layer->input, NULL));
     linear(walk, OUTPUT_HEAD, model->logits, layer->normed_input);
     on_logits(walk, TENSOR_CROSS_ENTROPY, OUTPUT_HEAD, model->losses);
+    record(walk, TRACE_ALL, "output head", "loss", DTYPE_FP32, model->losses, model->tokens);
 }
 
 static void backward(model_walk *walk) {

@@ -124,7 +124,8 @@ static bool update(replica_training *training) {
     if (!model_digest_state(model, model->next_state, training->next_state))
         return false;
     confess_non_finite(training, DIGESTS_UPDATE, training->next_state);
-    return jury_remaining(&training->jury) > 1 || training_update_again(training);
+    bool lone = jury_remaining(&training->jury) <= 1;
+    return !lone || !training_case(training).recomputed || training_update_again(training);
 }
 
 static bool exchange_reports(replica_training *training, bool last) {

@@ -217,8 +217,8 @@ static void one_fault_between_the_gemms_is_that_ranks_own(void **state) {
     (void)state;
     for (int size = 1; size <= 3; size++)
         for (int operation = 0; operation <= TENSOR_CROSS_ENTROPY_BACK; operation++) {
-            if (operation == TENSOR_CONVERT || operation == TENSOR_CROSS_ENTROPY)
-                continue; /* bf16 only; only reported */
+            if (operation == TENSOR_CONVERT)
+                continue; /* bf16 only */
             long call = operation == TENSOR_RANDOM ? 8 : 1;
             run_and_expect(with_tensor_fault(size, (tensor_operation)operation, call, call),
                            1u << (size - 1), BASIS_OWN, "step ");
