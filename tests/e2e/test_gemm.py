@@ -121,4 +121,4 @@ def test_automatic_keys_and_the_tf32_override(tmp_path):
     run = standin.run(tmp_path, plan)
     assert run.statuses == [["pass"] * 5], run
     spots = planned(run, "blind-spot")
-    assert [spot["case_index"] for spot in spots if b"TF32" in spot["text"]] == [3]
+    assert [spot["case"] for spot in spots if b"TF32" in spot["text"]] == [3]
