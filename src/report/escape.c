@@ -56,7 +56,7 @@ bool is_plain_host(const char *name) {
 }
 
 static bool starts_formula(const char *text) {
-    char first = text[strspn(text, " \"")];
+    char first = text[strspn(text, "\"")];
     return first && strchr("=+-@", first);
 }
 
@@ -69,9 +69,12 @@ char *escaped(const char *text, escape_style style) {
     text_buffer result = {0};
     text_append_bytes(&result, quote, strlen(quote));
     for (const char *at = line; *at; at++) {
-        /* In many locales a spreadsheet splits at semicolons, whatever the quotes. */
-        if (style == ESCAPE_CSV && (at == line || at[-1] == ';') && starts_formula(at))
+        if (style == ESCAPE_CSV && at == line && starts_formula(at + strspn(at, " ")))
             text_append_bytes(&result, "'", 1);
+        /* In many locales a spreadsheet splits at semicolons, whatever the quotes. An apostrophe
+         * here would undo the quoting of a shell command in the field. */
+        if (style == ESCAPE_CSV && at > line && at[-1] == ';' && starts_formula(at))
+            text_append_bytes(&result, " ", 1);
         const char *other = replacement(*at, style);
         text_append_bytes(&result, other ? other : at, other ? strlen(other) : 1);
     }
