@@ -142,6 +142,7 @@ setup_long_tests() {
     want munge has munged
     want chromium has chromium
     want prometheus has promtool
+    want prometheus-node-exporter has prometheus-node-exporter
     want libxml2-utils has xmllint
     setup_tests
     has micromamba || has mamba || has conda ||

@@ -1,0 +1,110 @@
+/* usage: report-scale FOLDER [RANKS CASES [FORMAT...]]
+ *
+ * Times `culprit report`, from the file to the finished report, on a simulated cluster with five
+ * faults, and on one of a tenth of the ranks. The run files stay in FOLDER, and are used again. */
+#include "simulator.h"
+#include "store.h"
+
+#include <fcntl.h>
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/resource.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+enum {
+    TRIES = 3,
+    GPUS_A_NODE = 8,
+};
+
+typedef struct {
+    double wall, cpu, mebibytes;
+} cost;
+
+static int write_run(const char *path, size_t ranks, size_t cases) {
+    sim_cluster cluster =
+        sim_run(&(sim_recipe){.seed = 1, .ranks = ranks, .cases = cases, .faults = SIM_MAX_FAULTS});
+    culprit_store *store;
+    culprit_error error;
+    bool ok = store_create(path, false, cluster.run, &store, &error) && store_close(store, &error);
+    if (!ok)
+        fprintf(stderr, "%s\n", error.text);
+    sim_free(&cluster);
+    return ok ? EXIT_PASS : EXIT_USAGE;
+}
+
+static struct rusage wait_for(pid_t child) {
+    int status;
+    struct rusage usage;
+    if (child < 0 || wait4(child, &status, 0, &usage) < 0 || !WIFEXITED(status) ||
+        WEXITSTATUS(status) == EXIT_USAGE) {
+        fputs("report-scale: a child process failed\n", stderr);
+        exit(EXIT_USAGE);
+    }
+    return usage;
+}
+
+/* In a child, so that the simulator's memory does not count towards a report's. */
+static char *make_file(const char *folder, size_t ranks, size_t cases) {
+    char *path = text_format("%s/%zux%zu.h5", folder, ranks, cases);
+    if (access(path, R_OK) != 0) {
+        pid_t child = fork();
+        if (child == 0)
+            _exit(write_run(path, ranks, cases));
+        wait_for(child);
+    }
+    return path;
+}
+
+static double seconds(struct timeval time) {
+    return (double)time.tv_sec + 1e-6 * (double)time.tv_usec;
+}
+
+static cost measure(const char *path, const char *format) {
+    char *program = shipped_path("bin/culprit");
+    cost best = {INFINITY, INFINITY, 0};
+    for (int i = 0; i < TRIES; i++) {
+        double began = clock_seconds();
+        pid_t child = fork();
+        if (child == 0) {
+            if (dup2(open("/dev/null", O_WRONLY), STDOUT_FILENO) >= 0)
+                execl(program, program, "report", path, "--format", format, (char *)NULL);
+            _exit(EXIT_USAGE);
+        }
+        struct rusage usage = wait_for(child);
+        best = (cost){fmin(best.wall, clock_seconds() - began),
+                      fmin(best.cpu, seconds(usage.ru_utime) + seconds(usage.ru_stime)),
+                      fmax(best.mebibytes, (double)usage.ru_maxrss / 1024)};
+    }
+    free(program);
+    return best;
+}
+
+int main(int argc, char **argv) {
+    static const char *const usual[] = {"text",       "json",     "html",  "csv", "junit",
+                                        "prometheus", "hostfile", "slurm", "rma", NULL};
+    size_t ranks = argc > 3 ? strtoul(argv[2], NULL, 10) : SIM_MAX_RANKS;
+    size_t cases = argc > 3 ? strtoul(argv[3], NULL, 10) : 256;
+    size_t tenth = (ranks / 10 + GPUS_A_NODE / 2) / GPUS_A_NODE * GPUS_A_NODE;
+    if (argc < 2 || argc == 3 || argv[1][0] == '-' || tenth == 0 || ranks > SIM_MAX_RANKS) {
+        fputs("usage: report-scale FOLDER [RANKS CASES [FORMAT...]]\n"
+              "example: report-scale /tmp 16384 256 text html\n",
+              stderr);
+        return EXIT_USAGE;
+    }
+    char *large = make_file(argv[1], ranks, cases), *small = make_file(argv[1], tenth, cases);
+    printf("%zu ranks x %zu cases, best of %d; ratios are against %zu ranks\n\n"
+           "| format | wall s | CPU s | peak MiB | CPU ratio | memory ratio |\n"
+           "|---|---|---|---|---|---|\n",
+           ranks, cases, TRIES, tenth);
+    for (const char *const *format = argc > 4 ? (const char *const *)argv + 4 : usual; *format;
+         format++) {
+        cost whole = measure(large, *format), part = measure(small, *format);
+        printf("| %s | %.2f | %.2f | %.0f | %.1f | %.1f |\n", *format, whole.wall, whole.cpu,
+               whole.mebibytes, whole.cpu / part.cpu, whole.mebibytes / part.mebibytes);
+    }
+    free(large);
+    free(small);
+    return EXIT_PASS;
+}
