@@ -11,11 +11,13 @@ extern const culprit_check check_memory;
 extern const culprit_check check_sm;
 extern const culprit_check check_transfer;
 extern const culprit_check check_health;
+extern const culprit_check check_command;
 
 const culprit_check *check_find(const char *name) {
     static const culprit_check *const checks[] = {
-        &check_init,    &check_collective, &check_links, &check_gemm,     &check_health,
-        &check_replica, &check_memory,     &check_sm,    &check_transfer, NULL,
+        &check_init,   &check_collective, &check_links,   &check_gemm,
+        &check_health, &check_command,    &check_replica, &check_memory,
+        &check_sm,     &check_transfer,   NULL,
     };
     for (const culprit_check *const *check = checks; *check; check++)
         if (strcmp((*check)->name, name) == 0)

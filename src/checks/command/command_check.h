@@ -1,0 +1,95 @@
+/* The `command` check: the user's program, alone, for a node, or as one job. */
+#ifndef CHECKS_COMMAND_CHECK_H
+#define CHECKS_COMMAND_CHECK_H
+
+#include "checks.h"
+#include "explain.h"
+#include "keeper.h"
+#include "log_lines.h"
+
+#include <sys/types.h>
+
+enum {
+    KEPT_LINES = 12,
+    KEPT_LINE_SIZE = sizeof((culprit_event *)NULL)->text,
+};
+
+typedef enum {
+    END_RUNNING,
+    END_ITSELF, /* it exited, or a signal that we did not send ended it */
+    END_TIMED_OUT,
+    END_STOPPED,   /* after a `fail_on` match, another rank's failure, or a cancellation */
+    END_NOT_BEGUN, /* `report.start_error` says why */
+} attempt_end;
+
+/* One run of the program. */
+typedef struct {
+    culprit_job *job;
+    attempt_end end;
+    keeper_report report;
+    double ended_at;              /* on the run's clock */
+    char matched[KEPT_LINE_SIZE]; /* the first line that `fail_on` matched */
+    char last_lines[KEPT_LINES][KEPT_LINE_SIZE];
+    uint64_t line_count;
+    explanation found; /* once it is finished */
+
+    pid_t keeper; /* 0 once all is gone */
+    int output, report_pipe;
+    double deadline;
+    void *fail_on, *match_data;
+    explain_reader *reader;
+    line_splitter splitter;
+} command_attempt;
+
+/* attempt.c. With `any_cpu`, the program is not bound to the cores near this GPU. */
+NEVER_NULL command_attempt *attempt_start(culprit_job *job, const text_list *environment,
+                                          bool any_cpu);
+/* Reads output and reports progress, for that long or until the program is gone. */
+void attempt_watch(command_attempt *attempt, double seconds);
+void attempt_stop(command_attempt *attempt); /* does not wait */
+/* Stops the program if it still runs, waits until it is gone, and explains its output. */
+void attempt_finish(command_attempt *attempt);
+bool attempt_failed(const command_attempt *attempt);
+void attempt_free(command_attempt *attempt);
+
+/* environment.c */
+/* The worker's, less what would make the program take itself for a rank of our MPI job. */
+text_list environment_for(const culprit_job *job, const char *devices);
+void environment_set(text_list *environment, const char *name, const char *format, ...)
+    PRINTF_LIKE(3);
+
+/* rendezvous.c */
+typedef struct {
+    char address[64]; /* of member 0; empty if the members reach none of its addresses */
+    int32_t port;
+} rendezvous;
+MUST_CHECK bool rendezvous_agree(culprit_job *job, rendezvous *agreed);
+
+/* outcome.c */
+/* Whether a rerun with CUDA_LAUNCH_BLOCKING=1 could tell more. */
+bool outcome_wants_retry(const command_attempt *first);
+/* Fails the job's result by the first attempt, with what the retry (or NULL) adds. */
+void outcome_record(const command_attempt *first, const command_attempt *retry,
+                    culprit_basis basis);
+void outcome_keep_output(const command_attempt *attempt);
+
+/* verdict.c */
+typedef enum {
+    FAULT_NONE,
+    FAULT_OWN,
+    FAULT_SHARED, /* it failed, and nothing tells whose fault that is */
+    FAULT_OTHERS, /* it only suffered from another rank's failure */
+} member_fault;
+typedef struct {
+    int32_t fault;     /* member_fault */
+    int32_t cause;     /* where only the ranks' outputs together show it; else CAUSE_NONE */
+    int32_t culprit;   /* a rank, or -1 */
+    char summary[240]; /* of that cause */
+} member_verdict;
+/* Member 0 compares how all ranks of the one job ended. */
+MUST_CHECK bool verdict_agree(const command_attempt *attempt, member_verdict *verdict);
+
+/* joint.c */
+bool command_together(culprit_job *job);
+
+#endif

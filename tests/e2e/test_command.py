@@ -1,0 +1,229 @@
+"""The command check, with small shell programs in place of a training script."""
+
+import json
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import h5py
+import pytest
+from harness import CULPRIT, culprit, environment, run
+
+TWO_NODES = ["n0", "n0", "n1", "n1"]
+BAD_INDEX = (
+    "Indexing.cu:1289: indexSelectLargeIndex: block: [4,0,0], thread: [9,0,0] "
+    "Assertion `srcIndex < srcSelectDimSize` failed."
+)
+PEER_CLOSED = "RuntimeError: [gloo/transport/tcp/pair.cc:534] Connection closed by peer [192.0.2.1]"
+
+
+def plan_for(folder, script, before="", **keys):
+    (folder / "job.sh").write_text(script)
+    check = {"check": "command", "command": ["sh", str(folder / "job.sh")], **keys}
+    return f"checks:\n{before}  - {json.dumps(check)}\n"
+
+
+def column(result):
+    return [row[-1] for row in result.statuses]
+
+
+def events(result):
+    with h5py.File(result.file) as run_file:
+        return "\n".join(row["text"].decode() for row in run_file["events"][...])
+
+
+def variables(path):
+    return dict(line.split("=", 1) for line in path.read_text().splitlines() if "=" in line)
+
+
+def wait_until(condition):
+    deadline = time.monotonic() + 120
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.05)
+
+
+def is_gone(pid_file):
+    return not Path(f"/proc/{pid_file.read_text().strip()}").exists()
+
+
+def test_each_rank_sees_its_own_device_and_no_launcher(tmp_path):
+    plan = plan_for(tmp_path, "env > env.$CULPRIT_RANK", env={"FLAVOUR": "mild"})
+    result = run(tmp_path, plan, nodes=["n0", "n0"], env={"WORLD_SIZE": 9, "SLURM_PROCID": 3})
+    assert result.code == 0, result
+    for rank in (0, 1):
+        seen = variables(tmp_path / f"env.{rank}")
+        assert seen["CUDA_VISIBLE_DEVICES"] == f"CPU-n0-{rank}"
+        assert seen["FLAVOUR"] == "mild"
+        hidden = ("OMPI_COMM", "OMPI_MCA_ess", "OMPI_MCA_orte", "PMI", "WORLD_SIZE", "SLURM_PROCID")
+        assert [name for name in seen if name.startswith(hidden)] == []
+
+
+def test_arguments_reach_the_program_as_typed(tmp_path):
+    words = ["a b", "$HOME", "; touch x", "*", "", "--force"]
+    script = 'for word; do echo "$word"; done > words; ls /proc/$$/fd > fds; cat > input'
+    result = run(tmp_path, "checks: [{check: command}]", "--", "sh", "-c", script, "sh", *words)
+    assert result.code == 0, result
+    assert (tmp_path / "words").read_text().splitlines() == words
+    assert (tmp_path / "input").read_text() == ""
+    assert [fd for fd in map(int, (tmp_path / "fds").read_text().split()) if 2 < fd < 10] == []
+
+
+def test_failing_everywhere_is_the_workload_and_the_retry_finds_the_line(tmp_path):
+    script = f"""
+        echo 'Traceback (most recent call last):'
+        if [ "$CUDA_LAUNCH_BLOCKING" = 1 ]; then
+            echo '  File "model.py", line 12, in embed'; echo '{BAD_INDEX}'
+        else
+            echo '  File "model.py", line 80, in project'
+        fi
+        echo 'RuntimeError: CUDA error: CUBLAS_STATUS_NOT_INITIALIZED when calling `cublasCreate`'
+        exit 1"""
+    result = run(tmp_path, plan_for(tmp_path, script, "  - check: init\n"), nodes=["n0", "n1"])
+    assert result.code == 1, result
+    assert [(scope, cause) for scope, cause, _ in result.blamed] == [("workload", "bad-index")]
+    assert "it fails at model.py, line 12" in events(result)
+
+
+@pytest.mark.parametrize("per", ["rank", "node"])
+def test_failing_on_one_node_is_that_node(tmp_path, per):
+    script = 'echo "$CUDA_VISIBLE_DEVICES" >> ran; [ "$CULPRIT_NODE" = n0 ] || exit 7'
+    result = run(tmp_path, plan_for(tmp_path, script, per=per), nodes=TWO_NODES)
+    assert column(result) == ["pass", "pass", "error", "error"], result
+    assert result.blamed == [("node", "command-failed", [2, 3])]
+    if per == "node":
+        ran = (tmp_path / "ran").read_text().split()
+        assert set(ran) == {"CPU-n0-0,CPU-n0-1", "CPU-n1-0,CPU-n1-1"}
+
+
+def test_a_retry_that_passes_clears_nothing(tmp_path):
+    result = run(tmp_path, plan_for(tmp_path, '[ "$CUDA_LAUNCH_BLOCKING" = 1 ]'))
+    assert (result.code, column(result)) == (1, ["error"]), result
+    assert "CUDA_LAUNCH_BLOCKING=1 passed" in events(result)
+
+
+def test_fail_on_a_crash_and_a_flood(tmp_path):
+    script = """
+        case $KIND in
+        nan) yes 'step ok' | head -c 3000000; printf 'step 7 \\033[31mloss=nan\\033[0m';;
+        fine) echo 'loss=0.5 banana';;
+        crash) kill -SEGV $$;;
+        esac"""
+    kinds = {"KIND": ["nan", "fine", "crash"]}
+    result = run(tmp_path, plan_for(tmp_path, script, fail_on=r"step \d+ loss=nan$", env=kinds))
+    assert result.statuses == [["error", "pass", "crash"]], result
+    assert "step 7 loss=nan" in events(result)
+    assert len(events(result).splitlines()) < 80
+
+
+def test_a_bad_pattern_is_refused_before_any_work(tmp_path):
+    (tmp_path / "plan.yaml").write_text(plan_for(tmp_path, "true", fail_on="loss=(nan"))
+    refusal = culprit("run", tmp_path / "plan.yaml", "--dry-run")
+    assert refusal.returncode == 2
+    assert "fail_on is not a regular expression" in refusal.stderr
+
+
+DAEMON = """
+    setsid sh -c 'trap "" TERM; echo $$ > daemon.tmp; mv daemon.tmp daemon; exec sleep 600' &
+    until [ -e daemon ]; do sleep 0.02; done
+"""
+
+
+def test_daemons_end_with_the_program(tmp_path):
+    result = run(tmp_path, plan_for(tmp_path, DAEMON))
+    assert result.code == 0, result
+    assert is_gone(tmp_path / "daemon")
+
+
+def test_a_hang_ends_at_the_checks_own_timeout(tmp_path):
+    result = run(tmp_path, plan_for(tmp_path, "sleep 600", timeout="300ms"))
+    assert (result.code, column(result)) == (1, ["hang"]), result
+    assert "still running after 300ms" in events(result)
+
+
+def test_daemons_end_when_the_worker_is_killed(tmp_path):
+    script = "cut -d ' ' -f 4 /proc/$PPID/stat > worker; echo $$ > program" + DAEMON + "sleep 600"
+    script = "[ -e daemon ] && exit 1; " + script
+    (tmp_path / "plan.yaml").write_text(plan_for(tmp_path, script))
+    words = [CULPRIT, "run", "plan.yaml", "--backend", "cpu", "-o", "run.h5"]
+    quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+    with subprocess.Popen(words, cwd=tmp_path, env=environment(), **quiet) as process:
+        wait_until((tmp_path / "daemon").exists)
+        os.kill(int((tmp_path / "worker").read_text()), signal.SIGKILL)
+        assert process.wait(120) == 1
+    wait_until(lambda: is_gone(tmp_path / "daemon") and is_gone(tmp_path / "program"))
+
+
+def test_a_program_that_one_node_lacks_blames_no_node(tmp_path):
+    (tmp_path / "bin").mkdir()
+    (tmp_path / "bin" / "trainer").symlink_to(shutil.which("true"))
+    path = {0: {"PATH": f"{tmp_path}/bin:{os.environ['PATH']}"}}
+    plan = "checks: [{check: command, command: [trainer]}]"
+    result = run(tmp_path, plan, nodes=["n0", "n1"], rank_env=path)
+    assert result.code == 1, result
+    assert [finding["scope"] for finding in result.findings] == ["workload"]
+    assert "cannot start 'trainer'" in json.dumps(result.findings)
+
+
+MEET = """
+import os, socket, time
+rank, size = int(os.environ["RANK"]), int(os.environ["WORLD_SIZE"])
+place = os.environ["MASTER_ADDR"], int(os.environ["MASTER_PORT"])
+if rank == 0:
+    server = socket.create_server(place)
+    assert sorted(server.accept()[0].recv(1)[0] for _ in range(1, size)) == list(range(1, size))
+while rank:
+    try:
+        socket.create_connection(place).send(bytes([rank]))
+        break
+    except ConnectionRefusedError:
+        time.sleep(0.05)
+"""
+
+
+def test_the_ranks_of_one_job_meet(tmp_path):
+    (tmp_path / "meet.py").write_text(MEET)
+    plan = plan_for(tmp_path, f"env > env.$RANK; {sys.executable} -S meet.py", per="job")
+    result = run(tmp_path, plan, nodes=["label-a", "label-b", "label-b"])
+    assert result.code == 0, result
+    seen = [variables(tmp_path / f"env.{rank}") for rank in range(3)]
+    own = [each["CUDA_VISIBLE_DEVICES"].split(",")[int(each["LOCAL_RANK"])] for each in seen]
+    assert own == ["CPU-label-a-0", "CPU-label-b-0", "CPU-label-b-1"]
+    assert [each["GROUP_RANK"] for each in seen] == ["0", "1", "1"]
+    assert {each["MASTER_ADDR"] for each in seen} == {"127.0.0.1"}
+
+
+WAITS_IN_8 = (
+    "[Rank $RANK] Watchdog caught collective operation timeout: WorkNCCL(SeqNum=8, "
+    "OpType=ALLREDUCE, NumelIn=64, NumelOut=64, Timeout(ms)=1000) ran for 1001 milliseconds"
+)
+
+
+@pytest.mark.parametrize(
+    ("culprits_part", "others_part", "cause"),
+    [
+        (f"sleep 0.3; echo '{BAD_INDEX}'; exit 1", f"echo '{PEER_CLOSED}'; exit 1", "bad-index"),
+        ("echo 'no such shard'; exit 2", "sleep 600", "command-failed"),
+        ("exit 0", f'echo "{WAITS_IN_8}"; exit 1', "collective-mismatch"),
+    ],
+)
+def test_victims_in_one_job_are_not_blamed(tmp_path, culprits_part, others_part, cause):
+    script = f"""
+        [ "$CUDA_LAUNCH_BLOCKING" = 1 ] && exit 1
+        if [ "$CULPRIT_RANK" = 1 ]; then {culprits_part}; fi
+        [ -e done.$CULPRIT_RANK ] && exit 0
+        touch done.$CULPRIT_RANK
+        {others_part}"""
+    result = run(tmp_path, plan_for(tmp_path, script, per="job"), nodes=["n0", "n0", "n1"])
+    assert column(result) == ["blocked", "error", "blocked"], result
+    assert [(finding["cause"], finding["ranks"]) for finding in result.findings] == [(cause, [1])]
+
+
+def test_one_job_of_nothing_but_echoes_blames_no_rank_alone(tmp_path):
+    result = run(tmp_path, plan_for(tmp_path, f"echo '{PEER_CLOSED}'; exit 1", per="job"), ranks=2)
+    assert result.code == 1, result
+    assert {finding["scope"] for finding in result.findings} <= {"workload", "group"}
