@@ -52,8 +52,13 @@ endif()
 add_library(nccl INTERFACE)
 target_include_directories(nccl SYSTEM INTERFACE ${NCCL_INCLUDE_DIR})
 target_link_libraries(nccl INTERFACE ${NCCL_LIBRARY})
-if(NCCL_INCLUDE_DIR STREQUAL ${CULPRIT_DEPS}/nccl/include)
-  # CMake leaves folders of the source tree out of an installed program's search path.
-  list(APPEND CMAKE_INSTALL_RPATH ${CULPRIT_DEPS}/nccl/lib)
-endif()
+# CMake leaves the toolkit, and anything in the source tree, out of a program's search path. But a
+# worker started over ssh has had no `module load`. The system's own folders stay out, or they would
+# come before the choices in /etc/ld.so.conf.
+foreach(library ${CUDA_cudart_LIBRARY} ${CUDA_cublas_LIBRARY} ${NCCL_LIBRARY})
+  get_filename_component(folder ${library} DIRECTORY)
+  if(NOT folder MATCHES "^(/usr)?/lib(64|/${CMAKE_LIBRARY_ARCHITECTURE})?$")
+    list(APPEND CULPRIT_CUDA_RPATH ${folder})
+  endif()
+endforeach()
 set(CULPRIT_HAS_CUDA ON)

@@ -20,7 +20,7 @@ endfunction()
 # A program that `culprit` starts, and users do not.
 function(culprit_helper_program name)
   add_executable(${name} ${ARGN})
-  set_target_properties(${name} PROPERTIES
+  set_target_properties(${name} PROPERTIES BUILD_WITH_INSTALL_RPATH ON
     RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/${CULPRIT_LIBEXEC})
   # A component of its own, so that a second build can add only its CUDA worker to a prefix.
   install(TARGETS ${name} DESTINATION ${CULPRIT_LIBEXEC} COMPONENT ${name})

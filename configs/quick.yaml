@@ -4,11 +4,27 @@ name: quick
 timeout: 60s
 
 checks:
+  # Driver, context, a kernel, cuBLAS and NCCL, as separate stages.
   - check: init
 
+  # A second of full load, with every element checked and a vote among like GPUs.
   - check: gemm
+
+  # One pass over every multiprocessor.
+  - check: sm
+    iterations: 1
+
+  # Copies to and from the host and one neighbour. An IOMMU or ACS can corrupt these silently.
+  - check: transfer
+    bytes: 4MiB
+    iterations: 1
+    peers: next
 
   - check: collective
     op: allreduce
     bytes: 1MiB
     iterations: 5
+
+  # A few steps of data-parallel training, with gradients and weights cross-checked.
+  - check: replica
+    steps: 3

@@ -1,0 +1,66 @@
+# Acceptance of new or repaired nodes: about 45 minutes, whatever their number.
+#
+#   culprit launch acceptance --hosts 'gpu[01-64]' --expect-nodes 'gpu[01-64]'
+#
+# Add `--baseline FILE`, a run of this plan on a known-good node, to catch a fleet that is a little
+# slow everywhere. A type that a GPU lacks is reported as `unsupported`, and is no fault.
+name: acceptance
+timeout: 3m
+
+# In a copy of this plan, say what was delivered:
+# expect:
+#   nodes: gpu[01-64]
+#   gpus_per_node: 8
+
+checks:
+  # Error counters, links and the kernel log, before any load.
+  - check: health
+
+  # Start-up faults come and go, so start several times.
+  - check: init
+    repeat: 3
+
+  # Cold: all memory, every multiprocessor, and every copy path.
+  - check: memory
+    duration: 2m
+  - check: sm
+    duration: 15s
+  - check: transfer
+
+  # Each type uses other arithmetic units.
+  - check: gemm
+    dtype: [fp64, fp32, tf32, bf16, fp16, fp8, int8]
+    duration: 30s
+
+  # The continuous load, on all GPUs at once. Poor cooling can take ten minutes or more to show.
+  - check: gemm
+    duration: 30m
+
+  # Hot: weak cells lose their charge sooner, and slow paths miss their timing.
+  - check: memory
+    duration: 2m
+    retention: 20s
+  - check: sm
+    duration: 30s
+
+  # All GPUs switch on and off together, which a weak power supply does not survive.
+  - check: gemm
+    pulse: [100ms, 2s]
+    duration: 45s
+
+  # NVLink and the network: all ranks together, then pair by pair.
+  - check: collective
+    op: allreduce
+    min_bytes: 8
+    bytes: 1GiB
+    duration: 30s
+  - check: collective
+    op: [allgather, reducescatter, broadcast, alltoall]
+  - check: links
+
+  # All of it at once, as a training job uses it.
+  - check: replica
+    duration: 3m
+
+  # What the load changed: ECC errors, remapped rows, PCIe replays, link errors, Xids.
+  - check: health
