@@ -27,6 +27,7 @@ endif()
 file(GLOB_RECURSE cuda_host CONFIGURE_DEPENDS cuda/*.c)
 backend_library(culprit_cuda_host ${cuda_host})
 target_include_directories(culprit_cuda_host PUBLIC cuda)
+target_link_libraries(culprit_cuda_host PUBLIC ${CMAKE_DL_LIBS})
 target_include_directories(culprit_cuda_host SYSTEM PUBLIC
   ${CUDAToolkit_INCLUDE_DIRS} ${NCCL_INCLUDE_DIR})
 

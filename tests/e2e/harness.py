@@ -63,6 +63,12 @@ def mpirun_command(arguments, ranks=1, nodes=None, rank_env=None, program=CULPRI
     return [str(word) for word in command]
 
 
+def decoded(value, dtype):
+    if numbers := h5py.check_enum_dtype(dtype):
+        return next(name for name, number in numbers.items() if number == value)
+    return value.decode() if isinstance(value, bytes) else value.item()
+
+
 @dataclass
 class Run:
     process: subprocess.CompletedProcess
@@ -92,6 +98,19 @@ class Run:
             matrix = run_file["matrix/status"]
             names = {number: name for name, number in h5py.check_enum_dtype(matrix.dtype).items()}
             return [[names[number] for number in row] for row in matrix[...]]
+
+    def table(self, name):
+        """A table's rows as dictionaries, or a plane of the matrix as lists, with enums named."""
+        with h5py.File(self.file) as run_file:
+            data = run_file[name]
+            if not data.dtype.names:
+                return [[decoded(value, data.dtype) for value in row] for row in data[...]]
+            fields = data.dtype.names
+            return [{f: decoded(row[f], data.dtype[f]) for f in fields} for row in data[...]]
+
+    def events(self, kind, **fields):
+        wanted = {"kind": kind, **fields}.items()
+        return [event for event in self.table("events") if wanted <= event.items()]
 
     def __repr__(self):
         return f"exit {self.code}\n{self.process.stdout}\n{self.process.stderr}"

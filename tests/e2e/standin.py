@@ -8,6 +8,12 @@ CULPRIT = PREFIX / "bin" / "culprit"
 needed = pytest.mark.skipif(not CULPRIT.exists(), reason="built only with a CUDA toolkit")
 
 
+def on_both_backends(test):
+    """Gives the test a `run` for the CPU back end, and then one for the stand-ins."""
+    runs = [pytest.param(harness.run, id="cpu"), pytest.param(run, id="standin", marks=needed)]
+    return pytest.mark.parametrize("run", runs)(test)
+
+
 def uuid(index, node=""):
     """Of that GPU of the node that CULPRIT_NODE names."""
     number = 2166136261

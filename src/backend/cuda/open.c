@@ -3,18 +3,33 @@
 #include "launcher.h"
 
 #include <ctype.h>
+#include <dlfcn.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
 
-/* A MIG instance has a UUID of its own, and the PCI address of the whole card. */
-static void format_uuid(const struct cudaDeviceProp *properties, char *text) {
-    text += sprintf(text, "%s", strstr(properties->name, " MIG ") ? "MIG" : "GPU");
+/* Only this call of the driver's, which the runtime has loaded, is documented to tell the MIG
+ * instances of one card apart. */
+static bool read_instance_uuid(culprit_device *device, int ordinal, cudaUUID_t *uuid) {
+    void *driver = dlopen("libcuda.so.1", RTLD_LAZY | RTLD_NOLOAD);
+    if (!driver)
+        return true;
+    int (*get_device)(int *, int) = dlsym(driver, "cuDeviceGet");
+    int (*get_uuid)(cudaUUID_t *, int) = dlsym(driver, "cuDeviceGetUuid_v2");
+    int handle = 0, status = cudaErrorSymbolNotFound;
+    if (get_device && get_uuid && (status = get_device(&handle, ordinal)) == 0)
+        status = get_uuid(uuid, handle);
+    dlclose(driver);
+    return cuda_succeeded(device, (cudaError_t)status, "cuDeviceGetUuid_v2");
+}
+
+static void format_uuid(const char *prefix, const cudaUUID_t *uuid, char *text) {
+    text += sprintf(text, "%s", prefix);
     for (int i = 0; i < 16; i++) {
         bool dash = i == 0 || (i >= 4 && i <= 10 && i % 2 == 0);
-        text += sprintf(text, "%s%02x", dash ? "-" : "", (unsigned char)properties->uuid.bytes[i]);
+        text += sprintf(text, "%s%02x", dash ? "-" : "", (unsigned char)uuid->bytes[i]);
     }
 }
 
@@ -26,7 +41,11 @@ static bool describe(culprit_device *device, int ordinal, culprit_device_info *i
         return false;
     for (char *letter = info->pci; *letter; letter++)
         *letter = (char)tolower((unsigned char)*letter);
-    format_uuid(&properties, info->uuid);
+    /* A MIG instance has a UUID of its own, and the PCI address of the whole card. */
+    bool is_instance = strstr(properties.name, " MIG ");
+    if (is_instance && !read_instance_uuid(device, ordinal, &properties.uuid))
+        return false;
+    format_uuid(is_instance ? "MIG" : "GPU", &properties.uuid, info->uuid);
     SET_FIELD(info->model, "%s", properties.name);
     info->capability = 10 * properties.major + properties.minor;
     info->sm_count = properties.multiProcessorCount;

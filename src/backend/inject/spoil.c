@@ -71,7 +71,7 @@ bool spoil_element(culprit_device *device, const call_strike *call, const armed_
     const call_output *output = &call->output;
     if (call->site == SITE_SM)
         return spoil_answers(device, output, armed);
-    uint64_t place = strike_place(device, armed);
+    uint64_t place = strike_place(device, call, armed);
     int64_t row = pick(&place, output->layout.rows);
     int64_t column = pick(&place, output->layout.columns);
     return spoil_at(device, output,
@@ -103,7 +103,7 @@ bool spoil_save_tile(culprit_device *device, call_strike *call) {
     call_output *tile = &call->tile;
     *tile = call->output;
     if (call->stale->fault.kind == FAULT_STALE) {
-        uint64_t place = strike_place(device, call->stale);
+        uint64_t place = strike_place(device, call, call->stale);
         int64_t height = tile->layout.columns == 1 ? TILE_SIDE * TILE_SIDE : TILE_SIDE;
         int64_t row = pick_tile(&place, &tile->layout.rows, height);
         int64_t column = pick_tile(&place, &tile->layout.columns, TILE_SIDE);

@@ -8,16 +8,13 @@
 
 static const double NAP_SECONDS = 0.02;
 
-static uint64_t draw(const culprit_device *device, const armed_fault *armed, uint64_t purpose,
-                     bool varies) {
+uint64_t strike_place(const culprit_device *device, const call_strike *call,
+                      const armed_fault *armed) {
     const injector *planted = device->injection;
-    uint64_t inputs[] = {varies ? planted->seed : 0, varies ? armed->history->calls : 0,
-                         (uint64_t)planted->rank, armed->index, purpose};
+    bool stuck = armed->fault.when == WHEN_STUCK;
+    uint64_t inputs[] = {stuck ? 0 : planted->seed, stuck ? 0 : call->serial,
+                         (uint64_t)planted->rank, armed->index};
     return hash_bytes(0, inputs, sizeof inputs);
-}
-
-uint64_t strike_place(const culprit_device *device, const armed_fault *armed) {
-    return draw(device, armed, 0, armed->fault.when != WHEN_STUCK);
 }
 
 void strike_record(culprit_device *device, const armed_fault *armed) {
@@ -43,9 +40,11 @@ static bool applies(const armed_fault *armed, const call_strike *call) {
     return !fault->on_link || call->peer < 0 || armed->bad_from[call->peer];
 }
 
-static bool is_due(const culprit_device *device, const armed_fault *armed) {
-    return armed->history->calls++ >= (uint64_t)armed->fault.after && !is_spent(armed) &&
-           (double)(draw(device, armed, 1, true) >> 11) * 0x1p-53 < armed->fault.rate;
+static bool is_due(const injector *planted, const armed_fault *armed) {
+    uint64_t earlier = armed->history->calls++;
+    uint64_t inputs[] = {earlier, (uint64_t)planted->rank, armed->index};
+    double draw = (double)(hash_bytes(planted->seed, inputs, sizeof inputs) >> 11) * 0x1p-53;
+    return earlier >= (uint64_t)armed->fault.after && !is_spent(armed) && draw < armed->fault.rate;
 }
 
 static bool sabotage(culprit_device *device, bool endless) {
@@ -111,11 +110,12 @@ static bool prepare(culprit_device *device, call_strike *call, const armed_fault
 }
 
 bool strike_begin(culprit_device *device, call_strike *call) {
-    const injector *planted = device->injection;
+    injector *planted = device->injection;
+    call->serial = planted->calls++;
     call->by = 1;
     for (size_t i = 0; i < planted->count; i++) {
         const armed_fault *armed = &planted->faults[i];
-        if (!applies(armed, call) || !is_due(device, armed))
+        if (!applies(armed, call) || !is_due(planted, armed))
             continue;
         call->due |= (uint64_t)1 << i;
         if (!prepare(device, call, armed))

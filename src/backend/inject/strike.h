@@ -24,6 +24,7 @@ typedef struct {
     culprit_backend table;
     uint64_t seed;
     int32_t rank;
+    uint64_t calls;
     bool copies_are_work; /* elsewhere they carry the checks' own bookkeeping */
     armed_fault *faults;
     size_t count;
@@ -45,6 +46,7 @@ typedef struct {
     int peer; /* SITE_COMM: the only member that it receives from, or -1 for any */
 
     /* Set by strike_begin. */
+    uint64_t serial;
     uint64_t due; /* a bit for each armed fault */
     bool skip;
     double by, began;
@@ -61,7 +63,8 @@ MUST_CHECK bool strike_end(culprit_device *device, call_strike *call, bool ran);
 void strike_delay(culprit_device *device, double by, double seconds);
 void strike_record(culprit_device *device, const armed_fault *armed);
 /* Well-mixed bits that are the same in every call only for `when=stuck`. */
-uint64_t strike_place(const culprit_device *device, const armed_fault *armed);
+uint64_t strike_place(const culprit_device *device, const call_strike *call,
+                      const armed_fault *armed);
 
 /* Changes of data. Each records the strike if it changed anything. */
 MUST_CHECK bool spoil_element(culprit_device *device, const call_strike *call,
