@@ -25,6 +25,11 @@ checks:
     bytes: 1MiB
     iterations: 5
 
-  # A few steps of data-parallel training, with gradients and weights cross-checked.
+  # A few data-parallel steps of a tiny model, with gradients and weights cross-checked.
   - check: replica
     steps: 3
+    layers: 2
+    width: 128
+    sequence: 64
+    batch: 2
+    vocab: 512

@@ -14,9 +14,13 @@ _culprit() {
             choices="--help $(grep -oE -- '--[a-z][a-z-]+' <<<"$help")"
         elif [[ $previous == -* && $help =~ $previous\ ([a-z]+(\|[a-z]+)+) ]]; then
             choices=${BASH_REMATCH[1]//|/ }
+        elif [[ $command == report && $previous =~ ^(-f|--format)$ ]]; then
+            choices=$(sed -n 's/^      \([a-z]\+\)  .*/\1/p' <<<"$help")
+        elif [[ $previous == -* && $help =~ \ $previous(,\ --[a-z]+)?\ [A-Z] ]]; then
+            choices= # a file, or a value that only the user knows
         elif [[ $command == checks ]]; then
             choices=$("$program" checks | sed -n 's/^\([a-z]\+\): .*/\1/p')
-        elif [[ $command =~ ^(run|launch)$ && ! ($previous == -* && $help =~ $previous\ [A-Z]) ]]; then
+        elif [[ $command =~ ^(run|launch)$ ]]; then
             prefix=$(dirname "$(readlink -f "$(command -v "$program")")")/..
             choices=$(find "$prefix/share/culprit/configs" -name '*.yaml' -exec basename -s .yaml {} +)
         fi

@@ -65,6 +65,7 @@
     NVIDIA A100-SXM4-80GB: 6.9
 
 - check: memory
+  when: {bytes: "?*"}
   at_least: {bytes: 8GiB}
   ignores_env: NCCL_*
   source: below the memory bandwidth pass marks of NVIDIA's DCGM

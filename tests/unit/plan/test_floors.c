@@ -31,6 +31,7 @@ static void floors_hold_only_where_a_healthy_card_reaches_them(void **state) {
         {"gemm, dtype: bf16, min_rate: 0", H100, "", 1, 1, 0},
         {"gemm, size: 64, min_rate: 2.5", "some CPU", "", 1, 1, 2.5},
         {"memory", H100, "bytes=77GiB", 1, 1, 1450},
+        {"memory", H100, "", 1, 1, 0},
         {"memory", H100, "bytes=33554432", 1, 1, 0},
         {"collective, bytes: 1GiB", H100, "op=allreduce", 8, 1, 185},
         {"collective, bytes: 1GiB", H100, "", 4, 1, 0},
