@@ -21,7 +21,7 @@ function(bench_on_backends name)
   endforeach()
 endfunction()
 
-bench_on_backends(detection detection.c)
+bench_on_backends(detection detection.c twin.c)
 bench_on_backends(replica replica.c)
 
 # It calls NCCL itself, so there is none for the CPU.

@@ -1,5 +1,5 @@
 /* Plants faults under each check, and prints how many it caught, as a Markdown table. */
-#include "plant.h"
+#include "twin.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -12,18 +12,37 @@ static const char USAGE[] =
     "Example: detection-cpu 20 gemm\n";
 
 #define GEMM "check: gemm, m: 32, n: 20, k: 112, iterations: 4, dtype: "
+#define COLLECTIVE "check: collective, bytes: 1024, iterations: 3, op: "
 #define REPLICA                                                                                    \
     "check: replica, steps: 2, layers: 1, width: 16, heads: 2, sequence: 8, batch: 2, vocab: 32, " \
     "dtype: "
 
-static const struct {
+typedef struct {
     const char *name, *keys;
     plant_site site;
-} ROWS[] = {
-    {"gemm fp64", GEMM "fp64", SITE_GEMM}, {"gemm fp32", GEMM "fp32", SITE_GEMM},
-    {"gemm tf32", GEMM "tf32", SITE_GEMM}, {"gemm bf16", GEMM "bf16", SITE_GEMM},
-    {"gemm fp16", GEMM "fp16", SITE_GEMM}, {"gemm fp8", GEMM "fp8", SITE_GEMM},
-    {"gemm int8", GEMM "int8", SITE_GEMM},
+    bool with_twin;
+} table_row;
+
+static const table_row ROWS[] = {
+    {"gemm fp64", GEMM "fp64", SITE_GEMM, false},
+    {"gemm fp32", GEMM "fp32", SITE_GEMM, false},
+    {"gemm tf32", GEMM "tf32", SITE_GEMM, false},
+    {"gemm bf16", GEMM "bf16", SITE_GEMM, false},
+    {"gemm fp16", GEMM "fp16", SITE_GEMM, false},
+    {"gemm fp8", GEMM "fp8", SITE_GEMM, false},
+    {"gemm int8", GEMM "int8", SITE_GEMM, false},
+    {"init", "check: init, communicator: false", SITE_GEMM, false},
+    {"replica fp32", REPLICA "fp32", SITE_GEMM, true},
+    {"replica bf16", REPLICA "bf16", SITE_GEMM, true},
+    {"collective allreduce", COLLECTIVE "allreduce", SITE_COMM, true},
+    {"collective allgather", COLLECTIVE "allgather", SITE_COMM, true},
+    {"collective reducescatter", COLLECTIVE "reducescatter", SITE_COMM, true},
+    {"collective broadcast", COLLECTIVE "broadcast", SITE_COMM, true},
+    {"collective alltoall", COLLECTIVE "alltoall", SITE_COMM, true},
+    {"links", "check: links, bytes: 1024, iterations: 3", SITE_COMM, true},
+    {"memory", "check: memory, bytes: 4096, retention: 0s", SITE_PATTERN, false},
+    {"sm", "check: sm, iterations: 1", SITE_SM, false},
+    {"transfer", "check: transfer, bytes: 4096", SITE_COPY, false},
 };
 
 typedef struct {
@@ -32,34 +51,43 @@ typedef struct {
 
 typedef struct {
     bench_rig *rig;
-    culprit_case spec;
-    planted_fault fault;
+    const table_row *row;
     uint64_t calls, seed;
     int false_alarms;
 } experiment;
 
+static plant_outcome run_with(const experiment *test, planted_fault fault) {
+    fault.site = test->row->site;
+    if (test->row->with_twin)
+        return twin_run(test->rig, test->row->keys, test->seed, fault);
+    culprit_case spec = rig_case("%s", test->row->keys);
+    plant_outcome outcome = plant_run(test->rig, &spec, test->seed, fault);
+    case_free(&spec);
+    return outcome;
+}
+
 static void try_fault(experiment *test, plant_kind kind, int bit, tally *count) {
-    uint64_t seed = ++test->seed, random = hash_bytes(seed, NULL, 0);
-    test->fault.kind = kind;
-    test->fault.bit = bit;
-    test->fault.call = random % test->calls;
-    test->fault.element = random >> 24;
-    plant_outcome outcome = plant_run(test->rig, &test->spec, seed, test->fault);
+    uint64_t random = hash_bytes(++test->seed, NULL, 0);
+    plant_outcome outcome = run_with(
+        test, (planted_fault){
+                  .kind = kind, .call = random % test->calls, .element = random >> 24, .bit = bit});
     bool failed = outcome.result.status != STATUS_PASS;
+    /* Training can round a changed product away: then its weights end up as without the fault. */
+    if (outcome.changed && !failed && test->row->with_twin && test->row->site == SITE_GEMM)
+        outcome.changed = outcome.result.digest != run_with(test, (planted_fault){0}).result.digest;
     count->changed += outcome.changed;
     count->caught += outcome.changed && failed;
     test->false_alarms += !outcome.changed && failed;
 }
 
-static bool print_row(bench_rig *rig, size_t row, int trials) {
-    experiment test = {.rig = rig, .spec = rig_case("%s", ROWS[row].keys)};
-    test.fault.site = ROWS[row].site;
-    plant_outcome clean = plant_run(rig, &test.spec, 0, test.fault);
-    if (clean.result.status != STATUS_PASS) {
-        if (clean.result.status != STATUS_UNSUPPORTED)
-            printf("| %s | fails with no fault: %s |\n", ROWS[row].name, clean.result.message);
-        case_free(&test.spec);
-        return clean.result.status == STATUS_UNSUPPORTED;
+static bool print_row(bench_rig *rig, const table_row *row, int trials) {
+    experiment test = {.rig = rig, .row = row};
+    plant_outcome clean = run_with(&test, (planted_fault){0});
+    if (clean.result.status == STATUS_UNSUPPORTED)
+        return true;
+    if (clean.result.status != STATUS_PASS || clean.calls == 0) {
+        printf("| %s | does not run cleanly: %s |\n", row->name, clean.result.message);
+        return false;
     }
     test.calls = clean.calls;
     tally once = {0}, stuck = {0}, nan = {0}, stale = {0}, skipped = {0}, none = {0};
@@ -76,10 +104,9 @@ static bool print_row(bench_rig *rig, size_t row, int trials) {
             try_fault(&test, PLANT_NOTHING, 0, &none);
         }
     }
-    case_free(&test.spec);
     const tally columns[] = {once, stuck, nan, stale, skipped};
     bool all_caught = true;
-    printf("| %s | %d |", ROWS[row].name, clean.width);
+    printf("| %s |", row->name);
     for (size_t i = 0; i < COUNT_OF(columns); i++) {
         printf(" %d/%d |", columns[i].caught, columns[i].changed);
         all_caught &= columns[i].caught == columns[i].changed;
@@ -95,15 +122,16 @@ int main(int argc, char **argv) {
         return strcmp(argv[1], "--help") == 0 ? EXIT_PASS : EXIT_USAGE;
     }
     const char *only = argc > 2 ? argv[2] : "";
+    twin_start();
     bench_rig rig;
     if (!rig_open(&rig))
         return EXIT_INCOMPLETE;
-    puts("| check | bits | one bit, once | one bit, stuck | NaN | stale tile | skipped call | "
-         "false alarms |\n|---|---|---|---|---|---|---|---|");
+    puts("| check | one bit, once | one bit, stuck | NaN | stale tile | skipped call | "
+         "false alarms |\n|---|---|---|---|---|---|---|");
     bool perfect = true;
     for (size_t row = 0; row < COUNT_OF(ROWS); row++)
         if (strncmp(ROWS[row].name, only, strlen(only)) == 0)
-            perfect &= print_row(&rig, row, (int)trials);
+            perfect &= print_row(&rig, &ROWS[row], (int)trials);
     rig_close(&rig);
     return perfect ? EXIT_PASS : EXIT_FAIL;
 }

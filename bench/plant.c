@@ -37,7 +37,8 @@ static bool is_stuck(plant_kind kind) {
 static bool aim(culprit_device *device, target *at) {
     plant_state *state = state_of(device);
     plant_kind kind = state->fault.kind;
-    state->outcome.width = 8 * (int)at->size;
+    if (state->outcome.width < 8 * (int)at->size)
+        state->outcome.width = 8 * (int)at->size;
     bool due = state->outcome.calls++ == state->fault.call || is_stuck(kind);
     if (!due || kind == PLANT_NOTHING)
         return true;
@@ -66,7 +67,7 @@ static bool strike(culprit_device *device, target *at, bool worked) {
     char *right = allocate(at->bytes + sizeof(uint64_t), 1), *wrong = at->before;
     worked = worked && state->real.device->download(device, right, place, at->bytes);
     if (state->fault.kind < PLANT_STALE)
-        *(uint64_t *)wrong = spoiled(&state->fault, *(uint64_t *)right, outcome->width);
+        *(uint64_t *)wrong = spoiled(&state->fault, *(uint64_t *)right, 8 * (int)at->size);
     if (!outcome->changed && memcmp(right, wrong, at->bytes) != 0) {
         outcome->changed = true;
         outcome->position = at->position;
@@ -99,13 +100,30 @@ static bool run_gemm(culprit_device *device, const gemm_plan *plan, const void *
     return strike(device, &at, aim(device, &at) && real->run(device, plan, a, b, c));
 }
 
-/* The group is of one, so every operation receives `count` elements. */
-static bool run_comm(culprit_device *device, const comm_call *call) {
+/* Timed unless `seconds` is NULL. */
+static bool run_one_collective(culprit_device *device, const comm_call *call, double *seconds) {
     const struct comm_ops *real = state_of(device)->real.comm;
-    if (!call->receive || call->count == 0)
-        return real->run(device, call);
-    target at = array_target(device, call->receive, comm_type_size(call->type), call->count);
-    return strike(device, &at, aim(device, &at) && real->run(device, call));
+    bool from_all = call->operation == COMM_ALL_GATHER || call->operation == COMM_ALL_TO_ALL;
+    size_t count = call->receive ? call->count * (from_all ? device->host->group.size : 1) : 0;
+    target at = {0};
+    if (count > 0)
+        at = array_target(device, call->receive, comm_type_size(call->type), count);
+    return strike(
+        device, &at,
+        (count == 0 || aim(device, &at)) &&
+            (seconds ? real->run_timed(device, call, 1, seconds) : real->run(device, call)));
+}
+
+static bool run_comm(culprit_device *device, const comm_call *call) {
+    return run_one_collective(device, call, NULL);
+}
+
+static bool run_timed(culprit_device *device, const comm_call *calls, size_t count,
+                      double *seconds) {
+    for (size_t i = 0; i < count; i++)
+        if (!run_one_collective(device, &calls[i], seconds))
+            return false;
+    return true;
 }
 
 static bool run_sweep(culprit_device *device, const pattern_sweep *sweep) {
@@ -127,16 +145,11 @@ static bool run_sm(culprit_device *device, const sm_work *work, sm_answer *answe
                       state_of(device)->real.sm->run(device, work, answers, blocks));
 }
 
-typedef bool copy_function(culprit_device *device, void *to, const void *from, size_t bytes);
-
-static bool copy_with(copy_function *real, culprit_device *device, void *to, const void *from,
-                      size_t bytes) {
-    target at = array_target(device, to, 1, bytes);
-    return strike(device, &at, aim(device, &at) && real(device, to, from, bytes));
-}
-
 static bool run_upload(culprit_device *device, void *to, const void *from, size_t bytes) {
-    return copy_with(state_of(device)->real.device->upload, device, to, from, bytes);
+    target at = array_target(device, to, 1, bytes);
+    return strike(device, &at,
+                  aim(device, &at) &&
+                      state_of(device)->real.device->upload(device, to, from, bytes));
 }
 
 plant_outcome plant_run(bench_rig *rig, const culprit_case *spec, uint64_t seed,
@@ -152,7 +165,7 @@ plant_outcome plant_run(bench_rig *rig, const culprit_case *spec, uint64_t seed,
     if (fault.site == SITE_GEMM)
         WRAP(gemm, run, run_gemm);
     else if (fault.site == SITE_COMM)
-        WRAP(comm, run, run_comm);
+        WRAP(comm, run, run_comm), comm.run_timed = run_timed;
     else if (fault.site == SITE_PATTERN)
         WRAP(pattern, sweep, run_sweep);
     else if (fault.site == SITE_SM)

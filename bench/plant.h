@@ -10,7 +10,7 @@ typedef enum {
     SITE_COMM,    /* what a collective received */
     SITE_PATTERN, /* the block that a sweep wrote */
     SITE_SM,      /* a block's answer */
-    SITE_COPY,    /* what an upload or a copy wrote */
+    SITE_COPY,    /* what an upload wrote */
 } plant_site;
 
 typedef enum {
@@ -34,7 +34,7 @@ typedef struct {
 typedef struct {
     culprit_result result;
     uint64_t calls; /* at the site */
-    int width;      /* bits in an element of the last one's output */
+    int width;      /* bits in the widest element that they wrote */
     bool changed;
     uint64_t position, right, wrong; /* the first element changed, except by STALE and SKIP */
 } plant_outcome;

@@ -55,6 +55,7 @@ static bool receive_from_self(culprit_host *host, int member, void *bytes, size_
 culprit_job rig_job(bench_rig *rig, const culprit_case *spec, uint64_t seed) {
     return (culprit_job){.spec = spec,
                          .seed = seed,
+                         .rank = rig->host.group.index,
                          .node = "here",
                          .node_ranks = 1,
                          .port = "",
@@ -131,7 +132,7 @@ culprit_result rig_run(bench_rig *rig, const culprit_case *spec, uint64_t seed) 
     double began = clock_seconds();
     if (reason)
         job_fail(&job, STATUS_UNSUPPORTED, CAUSE_NONE, BASIS_OWN, "%s", reason);
-    else if (!(check->alone ? check->alone : check->together)(&job))
+    else if (!(check->alone && !rig->joint ? check->alone : check->together)(&job))
         job_fail(&job, rig->cancelled ? STATUS_BLOCKED : STATUS_ERROR, rig->device.failure.cause,
                  BASIS_OWN, "%s", rig->device.failure.text);
     job.result.seconds = clock_seconds() - began;

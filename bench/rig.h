@@ -12,6 +12,7 @@ typedef struct {
     text_buffer mail; /* sent to itself, and not yet received */
     double began;
     bool cancelled;
+    bool joint; /* run the joint part of a check that has both */
 
     /* Of the latest case. */
     culprit_event mismatch; /* the first; of another kind if there was none */
