@@ -53,10 +53,10 @@ static void keep_loading(void *context) {
     load->job->host->progress(load->job->host);
 }
 
-static child_request waiting_on(link_load *load) {
-    return (child_request){.seconds = case_number(load->job->spec, "wait", 30),
-                           .waiting = keep_loading,
-                           .context = load};
+static inquiry_request waiting_on(link_load *load) {
+    return (inquiry_request){.seconds = case_number(load->job->spec, "wait", 30),
+                             .waiting = keep_loading,
+                             .context = load};
 }
 
 static void start_load(link_load *load) {

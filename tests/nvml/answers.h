@@ -1,5 +1,5 @@
 /* The stand-in driver answers from the files $CULPRIT_SYSROOT/gpus/INDEX/KEY, or gpus/KEY for the
- * node. tests/e2e/machines.py writes them.
+ * node. tests/e2e/fixture_node.py writes them.
  *
  * Each read of a key takes its next line, across processes, and the last line stays. A line is a
  * value, "!CODE" for an error, "hang" or "crash". Without a file, the call is not supported. */

@@ -122,6 +122,9 @@ void ledger_monitor(coordinator *lead, size_t rank, const wire_message *message)
         event.time = run_clock(lead);
         SET_FIELD(event.text, "%.*s", (int)sizeof record.text, record.text);
         events_add(lead, (int32_t)rank, false, &event);
+    } else if (record.kind == MONITOR_EVENT) {
+        record.event.time = run_clock(lead);
+        events_add(lead, (int32_t)rank, false, &record.event);
     } else if (record.kind == MONITOR_IDENTITY) {
         culprit_inventory *inventory = &lead->run->ranks[rank].inventory;
         SET_FIELD(inventory->serial, "%.*s", (int)sizeof record.serial, record.serial);

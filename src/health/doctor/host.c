@@ -62,15 +62,17 @@ static void judge_locked_memory(doctor_exam *exam) {
                           : limit.rlim_cur == RLIM_INFINITY      ? INFINITY
                                                                  : (double)limit.rlim_cur;
     const network_port *active = NULL;
-    for (size_t i = exam->node.port_count; i-- > 0;)
-        active = exam->node.ports[i].active ? &exam->node.ports[i] : active;
+    for (size_t i = 0; i < exam->node.port_count; i++)
+        if (exam->node.ports[i].active && (!active || active->ethernet))
+            active = &exam->node.ports[i];
     if (!active || !isfinite(exam->locked_memory) || may_lock_any_amount())
         return;
     char text[160];
     SET_FIELD(text,
               "only %.3g MiB of memory may be locked, and traffic through %s locks its buffers",
               exam->locked_memory / MIB, active->name);
-    if (exam->locked_memory < LEAST_LOCKED_MEMORY)
+    /* Many Ethernet adapters could carry RoCE, and never do. */
+    if (exam->locked_memory < LEAST_LOCKED_MEMORY && !active->ethernet)
         doctor_problem(exam, SCOPE_CONFIG, CAUSE_HOST_LIMITS, action, "%s", text);
     else if (exam->locked_memory < AMPLE_LOCKED_MEMORY)
         doctor_warn(exam, CAUSE_HOST_LIMITS, action, "%s", text);

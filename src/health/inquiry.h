@@ -1,20 +1,20 @@
 /* Work that may hang or crash, in a child process with a deadline. */
-#ifndef HEALTH_CHILD_H
-#define HEALTH_CHILD_H
+#ifndef HEALTH_INQUIRY_H
+#define HEALTH_INQUIRY_H
 
 #include "culprit/base.h"
 
 typedef struct {
     enum {
-        CHILD_EXITED,
-        CHILD_CRASHED,
-        CHILD_TIMED_OUT,
-        CHILD_NOT_STARTED,
+        INQUIRY_EXITED,
+        INQUIRY_CRASHED,
+        INQUIRY_TIMED_OUT,
+        INQUIRY_NOT_STARTED,
     } end;
     int code;           /* its exit code, its signal, or errno */
     double seconds;     /* that it was given */
     text_buffer output; /* never NULL; the caller frees `text` */
-} child_outcome;
+} inquiry_outcome;
 
 typedef struct {
     const char *const *arguments; /* ends with NULL; the first is looked up in PATH */
@@ -24,12 +24,12 @@ typedef struct {
     /* Called again and again while waiting, or NULL. */
     void (*waiting)(void *context);
     void *context;
-} child_request;
+} inquiry_request;
 
 /* Keeps what the child wrote before it ended. One that cannot be killed is left behind. */
-child_outcome child_run(const child_request *request);
-bool child_succeeded(const child_outcome *outcome);
+inquiry_outcome inquiry_run(const inquiry_request *request);
+bool inquiry_succeeded(const inquiry_outcome *outcome);
 /* "did not answer within 20 s", "was killed by signal 11 (Segmentation fault)", ... */
-void child_describe(const child_outcome *outcome, char *text, size_t size);
+void inquiry_describe(const inquiry_outcome *outcome, char *text, size_t size);
 
 #endif

@@ -1,0 +1,120 @@
+"""The `health` check, telemetry and --python, through real runs on invented nodes."""
+
+import fixture_node
+import h5py
+import harness
+import standin
+from fixture_libraries import Environment, cublas
+from fixture_node import H200, Node, needs_nvml
+
+PLAN = "checks:\n  - {check: health, load: 0s}\n"
+
+
+def events(run, kind):
+    """(rank, text) of the run file's events of that kind."""
+    with h5py.File(run.file) as file:
+        table = file["events"]
+        number = h5py.check_enum_dtype(table.dtype["kind"])[kind]
+        return [(e["rank"], e["text"].decode()) for e in table[...] if e["kind"] == number]
+
+
+def told(run, kind, rank, words):
+    return any(who == rank and words in text for who, text in events(run, kind))
+
+
+def test_the_machine_that_runs_the_tests_passes(tmp_path):
+    run = harness.run(tmp_path, PLAN + "  - {check: init}\n", ranks=2)
+    assert (run.code, run.findings) == (0, [])
+
+
+def test_where_nothing_can_be_read_nothing_is_passed(tmp_path):
+    run = harness.run(tmp_path, PLAN, env={"CULPRIT_SYSROOT": tmp_path})
+    assert (run.code, run.statuses) == (3, [["unsupported"]])
+    assert told(run, "blind-spot", 0, "kernel log cannot be read")
+
+
+def test_a_planted_xid_is_found_and_an_applications_is_not_held(tmp_path):
+    planted = ["--inject", "xid:rank=1,code=79", "--inject", "xid:rank=2,code=43"]
+    run = harness.run(tmp_path, PLAN, *planted, ranks=3, env=Node(tmp_path).env)
+    assert run.blamed == [("device", "gpu-hardware", [1])]
+
+
+def test_ports_are_compared_with_the_same_port_of_other_nodes(tmp_path):
+    nodes = [Node(tmp_path, f"n{i}", ports=["mlx5_0"]) for i in range(4)]
+    for node in nodes:
+        node.add_port("mlx5_1", rate=100)
+        node.add_port("mlx5_2", active=False)
+    nodes[1].add_port("mlx5_0", rate=200)
+    nodes[2].add_port("mlx5_1", active=False)
+    rank_env = {rank: node.env for rank, node in enumerate(nodes)}
+    run = harness.run(tmp_path, PLAN, ranks=4, rank_env=rank_env)
+    found = sorted((f["scope"], f["cause"], f["nodes"]) for f in run.findings)
+    assert found == [("port", "network", ["n1"]), ("port", "network", ["n2"])]
+
+
+@standin.needed
+@needs_nvml
+def test_what_nvml_says_reaches_the_findings(tmp_path):
+    troubles = [
+        {"ecc-uncorrected": [4, 4, 5]},
+        {"nvlink-2-errors-1": [0, 0, 1], "field-162-2": "!3"},
+        {"inforom": "!14"},
+        {"fabric-health": 1},
+        {"xids": [43, 95, "!10"]},
+        {"pcie-generation": [1, 1, 5], "pcie-replays": [0, 50], "ecc-corrected": [0, 9]},
+    ]
+    node = Node(tmp_path, gpus=[{**H200, **trouble} for trouble in troubles])
+    node.log("NVRM: Xid (PCI:0000:5a:00): 79, long ago", 0.001)
+    run = fixture_node.run(tmp_path, PLAN + "  - {check: health, load: 1ms}\n", [node])
+    assert run.blamed == [
+        ("device", "fabric", [1]),
+        ("device", "fabric", [3]),
+        ("device", "gpu-hardware", [0]),
+        ("device", "gpu-hardware", [2]),
+        ("device", "gpu-hardware", [4]),
+    ]
+    assert run.statuses[0] == ["pass", "error"]
+    assert told(run, "fault", 0, "uncorrected ECC errors rose by 1")
+    assert told(run, "fault", 1, "NVLink 2: recoveries")
+    assert told(run, "blind-spot", 5, "Xid 79")
+    with h5py.File(run.file) as file:
+        assert b"16500000" in file["ranks"][0].tobytes()
+
+
+@standin.needed
+@needs_nvml
+def test_nvml_that_hangs_or_crashes_is_a_blind_spot(tmp_path):
+    gpus = [{**H200, "ecc": "hang", "temperature": "hang"}, {**H200, "ecc": "crash"}]
+    plan = "timeout: 20s\nchecks:\n  - {check: health, load: 0s, wait: 1s}\n  - {check: init}\n"
+    run = fixture_node.run(tmp_path, plan, [Node(tmp_path, gpus=gpus)])
+    assert (run.code, run.findings) == (0, [])
+    assert told(run, "blind-spot", 0, "did not answer within 1 s, so these are unknown: ECC")
+    assert told(run, "blind-spot", 1, "so these are unknown: ECC")
+
+
+@standin.needed
+def test_run_python_tests_that_environments_very_files(tmp_path):
+    environment = Environment(tmp_path / "venv")
+    [worker] = standin.PREFIX.glob("libexec/culprit/culprit-worker-cuda*")
+    blas, _ = environment.install_cublas(f"{worker.name[-2:]}.0.0.19")
+    other, _ = cublas(tmp_path / "other", f"{worker.name[-2:]}.1.0.3")
+    plan = f"checks:\n  - {{check: init, env: {{LD_PRELOAD: {other}}}}}\n"
+    # The sanitizers' runtime would rather be loaded first.
+    env = {"ASAN_OPTIONS": "verify_asan_link_order=0"}
+
+    run = standin.run(tmp_path, "checks: [{check: init}]", "--python", environment.python, env=env)
+    assert run.code == 0
+    with h5py.File(run.file) as file:
+        assert b".0.0.19\t" in file["ranks"][0].tobytes()
+        assert str(blas).encode()[-100:] in file["ranks"][0].tobytes()
+
+    run = standin.run(tmp_path, plan, "--python", environment.python, env=env)
+    assert [finding["cause"] for finding in run.findings] == ["library-mismatch"]
+
+
+@standin.needed
+def test_run_python_refuses_another_cuda_version(tmp_path):
+    environment = Environment(tmp_path / "venv")
+    environment.install_cublas("11.11.3.6")
+    run = standin.run(tmp_path, "checks: [{check: init}]", "--python", environment.python)
+    assert run.code == 2 and "the environment uses CUDA 11" in run.process.stderr
