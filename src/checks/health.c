@@ -1,7 +1,9 @@
 /* Asks the machine about itself. The first look of a run is what later ones are measured from. */
 #include "checks.h"
+#include "health.h"
 #include "judge.h"
 
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -166,6 +168,14 @@ static void check_log(culprit_job *job, const health_memory *memory, health_evid
     judge_kernel_log(&watch, evidence);
 }
 
+/* A mixed pair fails in some calls only, which the plan may never make. */
+static void check_libraries(health_evidence *evidence) {
+    char reason[sizeof evidence->events->text];
+    suspect_part stack = {SCOPE_STACK, CAUSE_LIBRARY_MISMATCH, REMEDY_RECONFIGURE, "cuBLAS"};
+    if (health_libraries_clash(reason, sizeof reason))
+        evidence_fault(evidence, stack, NAN, NAN, "%s", reason);
+}
+
 static bool run_alone(culprit_job *job) {
     health_memory *memory = (health_memory *)job->keepsake->health;
     health_evidence evidence = {0};
@@ -180,6 +190,7 @@ static bool run_alone(culprit_job *job) {
 
     bool worked = true;
     if (strcmp(job->device->ops->name, "cuda") == 0) {
+        check_libraries(&evidence);
         worked = check_gpu(job, memory, &evidence);
         tell(job, memory, &evidence);
         check_log(job, memory, &evidence);

@@ -151,7 +151,7 @@ library_set libraries_mapped_here(void) {
     for (size_t room = 0; getline(&line, &room, maps) > 0;) {
         line[strcspn(line, "\n")] = '\0';
         const char *path = strchr(line, '/');
-        if (path && strstr(line, " r-xp "))
+        if (path && !text_list_has(&paths, path))
             text_list_add(&paths, "%s", path);
     }
     free(line);
