@@ -8,6 +8,7 @@
 
 int cli_run(int argc, char **argv);
 int cli_launch(int argc, char **argv);
+int cli_drill(int argc, char **argv);
 int cli_roll_call(int argc, char **argv);
 int cli_report(int argc, char **argv);
 int cli_doctor(int argc, char **argv);

@@ -14,6 +14,7 @@ typedef struct {
 static const subcommand subcommands[] = {
     {"run", cli_run, "run a plan: the MPI program, with one rank for each GPU"},
     {"launch", cli_launch, "run a plan on many hosts, and outlive the loss of some"},
+    {"drill", cli_drill, "plant faults, to show that they are found on this cluster"},
     {"roll-call", cli_roll_call, NULL}, /* started by `launch` */
     {"report", cli_report, "give the verdict of run files, in any format"},
     {"explain", cli_explain, "find the first cause in the logs of a failed job"},

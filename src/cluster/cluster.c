@@ -50,6 +50,10 @@ culprit_run *cluster_lead(const run_request *request, const run_inputs *inputs,
     return coordinator_run(&supervisor, request, inputs, &every_rank_answers, error);
 }
 
+bool cluster_interrupted(void) {
+    return interrupt_requested();
+}
+
 void cluster_dismiss(const run_request *request, int exit_code) {
     if (exit_code == EXIT_USAGE)
         progress_tell_launch(request->launched, LAUNCH_REFUSED);

@@ -59,6 +59,8 @@ typedef struct {
 /* Writes the request's file, and returns what it holds; or NULL when nothing ran. */
 culprit_run *cluster_launch(const launch_request *launch, const run_request *request,
                             const run_inputs *inputs, culprit_error *error);
+/* Whether SIGINT or SIGTERM has arrived during a launch. */
+bool cluster_interrupted(void);
 /* What `launch` runs on each host first. */
 int cluster_answer_roll_call(const char *backend, double timeout, const char *token_file);
 

@@ -101,6 +101,18 @@ static void show(run_progress *progress, double now) {
     progress->last_drawn = progress->last_line = now;
 }
 
+void progress_tell_launch(launched_by launched, const char *line) {
+    if (launched != LAUNCHED_NO && (puts(line) < 0 || fflush(stdout) != 0))
+        clearerr(stdout); /* `launch` has gone, and the file is still worth finishing */
+}
+
+static void tell_alive(run_progress *progress, double now) {
+    char line[64];
+    SET_FIELD(line, LAUNCH_ALIVE " %zu", progress->case_index);
+    progress_tell_launch(progress->launched, line);
+    progress->last_alive = now;
+}
+
 void progress_case(run_progress *progress, const culprit_case *spec, size_t case_index,
                    size_t cycle, double planned_seconds) {
     progress->planned_before = case_index ? progress->planned_before + progress->planned_now : 0;
@@ -109,15 +121,10 @@ void progress_case(run_progress *progress, const culprit_case *spec, size_t case
     progress->cycle = cycle;
     progress->label = spec->label;
     progress->case_began = clock_seconds();
-    progress->last_alive = 0;
+    tell_alive(progress, progress->case_began);
     /* A short plan that cycles for hours must not fill the log. */
     if (cycle == 0)
         show(progress, progress->case_began);
-}
-
-void progress_tell_launch(launched_by launched, const char *line) {
-    if (launched != LAUNCHED_NO && (puts(line) < 0 || fflush(stdout) != 0))
-        clearerr(stdout); /* `launch` has gone, and the file is still worth finishing */
 }
 
 void progress_tick(run_progress *progress) {
@@ -125,12 +132,8 @@ void progress_tick(run_progress *progress) {
     if (progress->columns ? now - progress->last_drawn > REDRAW_SECONDS
                           : now - progress->last_line > LINE_SECONDS)
         show(progress, now);
-    if (now - progress->last_alive > ALIVE_SECONDS) {
-        char line[64];
-        SET_FIELD(line, LAUNCH_ALIVE " %zu", progress->case_index);
-        progress_tell_launch(progress->launched, line);
-        progress->last_alive = now;
-    }
+    if (now - progress->last_alive > ALIVE_SECONDS)
+        tell_alive(progress, now);
 }
 
 void progress_say(run_progress *progress, const char *format, ...) {

@@ -58,9 +58,11 @@ class Hosts:
         self.shell(f"ip netns exec {host} nft 'table ip cut {{ {rules}; }}'")
 
     def start(self, plan, *arguments, backend="cpu", program=CULPRIT, env=None):
-        file = self.folder / "run.h5"
-        words = [program, "launch", plan_argument(self.folder, plan), "-o", file]
-        line = shlex.join(map(str, [*words, "--backend", backend, *arguments]))
+        words = ["launch", plan_argument(self.folder, plan), "-o", self.folder / "run.h5"]
+        return self.start_culprit([*words, "--backend", backend, *arguments], program, env)
+
+    def start_culprit(self, words, program=CULPRIT, env=None):
+        line = shlex.join(map(str, [program, *words]))
         agent = SCRIPTS / "remote-shell"
         variables = {
             "HOSTS_FOLDER": self.folder,
@@ -72,7 +74,7 @@ class Hosts:
             **(env or {}),
         }
         command = [*self.enter, agent, "n0", f"cd {shlex.quote(str(self.folder))} && exec {line}"]
-        return Background(command, file, environment(variables))
+        return Background(command, self.folder / "run.h5", environment(variables))
 
     def launch(self, *arguments, **options) -> Run:
         return self.start(*arguments, **options).finish()

@@ -2,7 +2,7 @@
 # that they stay in step with the code.
 file(GLOB sources CONFIGURE_DEPENDS fuzz_*.c)
 set(libraries HDF5::HDF5)
-foreach(name catalog plan store blame report explain health checks inject cluster core)
+foreach(name catalog plan store blame report explain health checks inject cluster wire core)
   list(APPEND libraries $<TARGET_NAME_IF_EXISTS:culprit_${name}>)
 endforeach()
 

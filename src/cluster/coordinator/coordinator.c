@@ -85,13 +85,13 @@ static void close_file(coordinator *lead, bool reached_end) {
 static void release(coordinator *lead) {
     for (size_t rank = 0; rank < lead->run->rank_count; rank++) {
         free(lead->ranks[rank].listing);
-        case_free(&lead->ranks[rank].streak.common);
+        streak_end(&lead->ranks[rank].streak);
     }
     for (size_t i = 0; i < lead->run->case_count; i++) {
         free(lead->links[i].schedule.pairs);
         free(lead->links[i].rows);
     }
-    case_free(&lead->joint_streak.common);
+    streak_end(&lead->joint_streak);
     nodes_free(&lead->nodes);
     free(lead->links);
     free(lead->ranks);

@@ -91,9 +91,10 @@ static void tell_failure(coordinator *lead, size_t rank, const culprit_result *r
     if (lead->failures_told > FAILURES_TOLD)
         progress_say(&lead->progress, "  and more");
     else
-        progress_say(&lead->progress, "  rank %zu on %s %s %s at %s: %s", rank,
-                     lead->run->ranks[rank].node, result->basis == BASIS_OWN ? "has" : "sees",
-                     cause_name(result->cause), result->stage, result->message);
+        progress_say(&lead->progress, "  rank %zu on %s: %s at %s%s: %s", rank,
+                     lead->run->ranks[rank].node, cause_name(result->cause), result->stage,
+                     result->basis == BASIS_SHARED ? ", perhaps by another's fault" : "",
+                     result->message);
 }
 
 void events_of_failure(coordinator *lead, size_t rank, const culprit_result *result) {

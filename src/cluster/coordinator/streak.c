@@ -23,15 +23,13 @@ static bool matches(const culprit_case *common, const culprit_case *spec) {
     return true;
 }
 
-static void end_streak(failure_streak *streak) {
+void streak_end(failure_streak *streak) {
     case_free(&streak->common);
+    case_free(&streak->control);
     streak->weight = 0;
 }
 
-void streak_fail(failure_streak *streak, const culprit_case *spec, bool hung) {
-    if (streak->passed_since && !matches(&streak->common, spec))
-        end_streak(streak);
-    const culprit_case *before = streak->weight ? &streak->common : spec;
+static culprit_case common_ground(const culprit_case *before, const culprit_case *spec) {
     culprit_case common = {0};
     if (strcmp(before->check, spec->check) == 0)
         SET_FIELD(common.check, "%s", spec->check);
@@ -40,17 +38,30 @@ void streak_fail(failure_streak *streak, const culprit_case *spec, bool hung) {
         if (has_factor(spec, factor))
             case_set(&common, factor->key, factor->text, factor->number, factor->is_env);
     }
+    return common;
+}
+
+void streak_fail(failure_streak *streak, const culprit_case *spec, bool hung) {
+    culprit_case common = common_ground(streak->weight ? &streak->common : spec, spec);
+    if (streak->control.check[0] && matches(&common, &streak->control)) {
+        /* What they share does not explain them, so this is another fault. */
+        streak_end(streak);
+        case_free(&common);
+        common = common_ground(spec, spec);
+    }
     case_free(&streak->common);
     streak->common = common;
     streak->weight += hung ? HANG_WEIGHT : 1;
     streak->hangs += hung;
-    streak->passed_since = false;
 }
 
 void streak_pass(failure_streak *streak, const culprit_case *spec) {
-    if (matches(&streak->common, spec))
-        end_streak(streak);
-    streak->passed_since = true;
+    if (matches(&streak->common, spec)) {
+        streak_end(streak);
+        return;
+    }
+    case_free(&streak->control);
+    streak->control = case_copy(spec);
 }
 
 bool streak_skips(const failure_streak *streak, const culprit_case *spec) {

@@ -8,14 +8,15 @@
 
 /* Starts as {0}. */
 typedef struct {
-    culprit_case common; /* `check` is empty when they were of several checks */
-    int weight;          /* 0: no streak */
-    bool passed_since;   /* a case that does not match has passed since the last failure */
-    int hangs;           /* in the whole run */
+    culprit_case common;  /* `check` is empty when they were of several checks */
+    int weight;           /* 0: no streak */
+    culprit_case control; /* the last case that passed during it, if any */
+    int hangs;            /* in the whole run */
 } failure_streak;
 
 void streak_fail(failure_streak *streak, const culprit_case *spec, bool hung);
 void streak_pass(failure_streak *streak, const culprit_case *spec);
+void streak_end(failure_streak *streak);
 bool streak_skips(const failure_streak *streak, const culprit_case *spec);
 
 #endif

@@ -43,8 +43,6 @@ static bool add_host(host_reader *reader, const char *name, int slots, culprit_e
         host->slots = (host->slots ? host->slots : 1) + (slots ? slots : 1);
         return host->slots <= MAX_SLOTS || FAIL(error, "%s has over %d slots", name, MAX_SLOTS);
     }
-    if (name[0] == '-' || strchr(name, '/'))
-        return FAIL(error, "'%s' is not a host name", name);
     table->hosts = grow(table->hosts, table->count, sizeof *table->hosts);
     table->hosts[table->count] = (launch_host){.name = text_copy(name), .slots = slots};
     known_name *known = allocate(1, sizeof *known);
