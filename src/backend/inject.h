@@ -9,14 +9,6 @@ enum {
     INJECT_MAX_LENGTH = 511,
 };
 
-/* A fault's first strike on each rank is an EVENT_NOTE of this stage. Its `position` is the index
- * of the spec. */
-#define INJECT_STAGE "inject"
-
-/* Adds those of `specs` (a line each) that no event shows to have struck: they were not missed. */
-void inject_list_unstruck(const char *specs, const culprit_event *events, size_t event_count,
-                          text_list *unstruck);
-
 /* Whether the text is a valid --inject spec. Needs no back end. */
 MUST_CHECK bool inject_check_spec(const char *spec, culprit_error *error);
 

@@ -8,6 +8,7 @@ enum {
     MOST_SLOTS = 20,
     MISMATCHES_SHOWN = 4,
     POISON = 0xff,
+    CPU_COPIES = 3, /* a message also lies in the queues that it passes */
 };
 static const uint64_t GPU_BUFFERS = (uint64_t)4 << 30, CPU_BUFFERS = 64 << 20;
 static const uint64_t SHARED_GPU_BYTES = 4 << 20, CPU_BYTES = 256 << 10;
@@ -63,7 +64,8 @@ static bool verifier_sees_a_flip(group_exchange *exchange) {
     const struct device_ops *memory = device->ops->device;
     uint32_t words[SLOT_ALIGNMENT / sizeof(uint32_t)];
     uint64_t seed = exchange->job->seed, position = seed % COUNT_OF(words);
-    traffic_pattern pattern = {COMM_INT32, seed, 1, 0, 1, 0, COUNT_OF(words), COUNT_OF(words)};
+    traffic_pattern pattern = {
+        .type = COMM_INT32, .seed = seed, .members = 1, .count = COUNT_OF(words)};
     traffic_tally tally = {0};
     if (!device->ops->traffic->fill(device, &pattern, exchange->send) ||
         !memory->download(device, words, exchange->send, sizeof words))
@@ -90,9 +92,14 @@ bool exchange_open(group_exchange *exchange, culprit_job *job, size_t bytes, uin
     if (!device->ops->comm->connect(device) || !memory->free_memory(device, &room))
         return false;
 
-    /* NCCL takes more memory at each kind of call's first use. */
-    room /= job->shared_gpu ? 2 * (size_t)job->node_ranks : 2;
-    uint64_t fitting = least(room, on_cpu(job) ? CPU_BUFFERS : GPU_BUFFERS) / (2 * slot_bytes);
+    if (job->shared_gpu || on_cpu(job))
+        room /= (size_t)job->node_ranks * (on_cpu(job) ? CPU_COPIES : 1);
+    if (2 * slot_bytes > room)
+        return DEVICE_FAIL(device, CAUSE_OUT_OF_MEMORY, 0,
+                           "two buffers of %zu MiB do not fit into this rank's %zu MiB",
+                           bytes >> 20, room >> 20);
+    /* Half, as NCCL takes more memory at the first use of each kind of call. */
+    uint64_t fitting = least(room / 2, on_cpu(job) ? CPU_BUFFERS : GPU_BUFFERS) / (2 * slot_bytes);
     uint64_t slots = least(least(calls, MOST_SLOTS), fitting ? fitting : 1);
     if (!exchange_agree(job, &slots))
         return false;
@@ -128,7 +135,6 @@ static exchange_step plan_step(const group_exchange *exchange, const exchange_sh
                             .seed = hash_bytes(exchange->job->seed, &iteration, sizeof iteration),
                             .group_size = (uint32_t)group->size,
                             .members = 1,
-                            .segment = UINT64_MAX,
                             .count = shape->count};
     traffic_pattern expected = sent;
     sent.first = (uint32_t)group->index;
@@ -163,11 +169,11 @@ static exchange_step plan_step(const group_exchange *exchange, const exchange_sh
 /* Whose data a wrong element was. */
 static void name_source(const culprit_group *group, const traffic_pattern *expected,
                         uint64_t position, char *text, size_t size) {
+    uint64_t segment = expected->segment ? position / expected->segment : 0;
     if (expected->members > 1)
         field_format(text, size, "the sum over %d ranks", group->size);
     else
-        field_format(text, size, "data from rank %d",
-                     group->ranks[expected->first + position / expected->segment]);
+        field_format(text, size, "data from rank %d", group->ranks[expected->first + segment]);
 }
 
 static void report(group_exchange *exchange, const exchange_shape *shape, culprit_basis basis,

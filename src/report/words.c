@@ -2,6 +2,8 @@
 
 #include "culprit/hostlist.h"
 
+#include "culprit/planted.h"
+
 #include <inttypes.h>
 #include <math.h>
 #include <stdlib.h>
@@ -71,6 +73,12 @@ text_list words_warnings(const report_view *view) {
     text_list warnings = {0};
     if (run->injected[0])
         text_list_add(&warnings, "DRILL: this run had planted faults: %.300s", run->injected);
+    text_list unstruck = planted_unstruck(run);
+    for (size_t i = 0; i < unstruck.count; i++)
+        text_list_add(&warnings,
+                      "This planted fault never struck, so it could not be found: %.300s",
+                      unstruck.items[i]);
+    text_list_free(&unstruck);
     if (strcmp(run->backend, "cpu") == 0)
         text_list_add(&warnings, "No GPU was tested: this run used the CPU back end.");
     if (run->ended == 0 && !run->complete)

@@ -95,6 +95,12 @@ def test_unlike_gpus_agree_on_automatic_sizes(tmp_path):
 
 
 @standin.needed
+def test_buffers_that_cannot_fit_are_refused_at_once(tmp_path):
+    result = standin.run(tmp_path, "checks: [{check: collective, bytes: 64GiB}]")
+    assert result.table("matrix/cause") == [["out-of-memory"]], result
+
+
+@standin.needed
 def test_links_name_the_transport_that_nccl_chose(tmp_path):
     plan = "env: {NCCL_P2P_DISABLE: [~, 1]}\n" + LINKS
     result = standin.run(tmp_path, plan, nodes=["a", "a", "b"], env={"STANDIN_NET": "IB"})

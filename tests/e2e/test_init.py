@@ -34,6 +34,7 @@ def test_faults_of_gpus_and_nodes_get_their_stage_and_cause(tmp_path):
         "busy": ("device-busy", "context"),
         "no-code": ("arch-unsupported", "kernel"),
         "assert": ("device-assert", "kernel"),
+        "illegal": ("gpu-hardware", "kernel"),
         "ecc": ("gpu-hardware", "kernel"),
     }
     result = standin.run(

@@ -76,6 +76,8 @@ def test_faults_follow_ranks_nodes_and_factors(tmp_path):
         [(False, False)],
     ], result
     assert strikes(result) == [(0, 0), (1, 1), (2, 2)]
+    lines = result.process.stdout.splitlines()
+    assert [line.split()[-1] for line in lines if "never struck" in line] == specs[3:]
 
 
 def test_once_stuck_and_at_a_rate(tmp_path):

@@ -1,3 +1,4 @@
+#include "culprit/planted.h"
 #include "inject.h"
 
 #include <stdlib.h>
@@ -12,8 +13,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
         abort();
 
     /* Specs travel a line each, so a valid one must come back whole. */
-    text_list lines = {0};
-    inject_list_unstruck(spec.text, NULL, 0, &lines);
+    text_list lines = planted_specs(spec.text);
     if (valid && (lines.count != 1 || strcmp(lines.items[0], spec.text) != 0))
         abort();
     text_list_free(&lines);

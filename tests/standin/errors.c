@@ -43,7 +43,7 @@ const char *cudaGetErrorString(cudaError_t error) {
 }
 
 cudaError_t standin_status(cudaError_t status) {
-    if (status != cudaSuccess && status != cudaErrorNotReady)
+    if (status != cudaSuccess)
         last_error = status;
     return status;
 }

@@ -4,8 +4,8 @@
 
 static void *elements(const traffic_pattern *pattern, const void *data) {
     size_t size = comm_type_size(pattern->type);
-    if (size == 1 || pattern->segment == 0)
-        standin_refuse("traffic has no bytes, and no empty segments");
+    if (size == 1)
+        standin_refuse("traffic has no type of single bytes");
     return standin_memory(data, pattern->count * size, size);
 }
 

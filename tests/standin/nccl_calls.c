@@ -122,8 +122,9 @@ static ncclResult_t submit(ncclComm_t comm, cudaStream_t stream, comm_call call,
     if (comm->in_progress || comm->status == ncclInProgress)
         return NCCL_WARN(ncclInvalidArgument, "Attempt to use communicator before the previous "
                                               "operation returned ncclSuccess");
-    if (comm->status != ncclSuccess)
-        return comm->status;
+    ncclResult_t status = atomic_load(&comm->status);
+    if (status != ncclSuccess)
+        return status;
     if (op != ncclSum || call.peer < 0 || call.peer >= comm->net.host.group.size)
         return NCCL_WARN(ncclInvalidArgument, "invalid root %d, or reduction", call.peer);
     if (standin_has_fault("net"))

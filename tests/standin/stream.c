@@ -140,7 +140,7 @@ static cudaError_t query(const struct CUevent_st *event) {
         return standin_enter();
     if (event->behind_spin || async_ended < event->async_ahead)
         return cudaErrorNotReady;
-    for (; deliveries_made < event->deliveries_ahead; deliveries_made++) {
+    for (; first_delivery && deliveries_made < event->deliveries_ahead; deliveries_made++) {
         delivery *due = first_delivery;
         memcpy(due->to, due->data, due->bytes);
         if (!(first_delivery = due->next))
@@ -151,7 +151,7 @@ static cudaError_t query(const struct CUevent_st *event) {
 }
 
 cudaError_t cudaEventQuery(cudaEvent_t event) {
-    return query(event);
+    return standin_status(query(event));
 }
 
 cudaError_t cudaEventSynchronize(cudaEvent_t event) {
@@ -193,6 +193,8 @@ cudaError_t cudaStreamCreateWithFlags(cudaStream_t *pStream, unsigned int flags)
 
 cudaError_t cudaStreamDestroy(cudaStream_t stream) {
     check_stream(stream);
+    if (stream == cudaStreamLegacy)
+        return standin_status(cudaErrorInvalidResourceHandle);
     stream->live = 0;
     free(stream);
     return standin_enter();

@@ -6,7 +6,7 @@
 #include "culprit/backend/comm.h"
 
 /* Element i is the sum of what `members` members, from `first + i / segment` on, send at position
- * `offset + i % segment`. */
+ * `offset + i % segment`. A `segment` of 0 has no end. */
 typedef struct {
     comm_type type; /* not COMM_BYTE */
     uint64_t seed;

@@ -24,7 +24,7 @@ BOTH_BACKENDS uint32_t traffic_float_mask(uint32_t group_size) {
 }
 
 BOTH_BACKENDS uint64_t traffic_bits(const traffic_pattern *pattern, uint64_t i) {
-    uint64_t segment = i < pattern->segment ? 0 : i / pattern->segment;
+    uint64_t segment = pattern->segment ? i / pattern->segment : 0;
     uint64_t position = pattern->offset + i - segment * pattern->segment;
     uint32_t first = pattern->first + (uint32_t)segment;
     uint64_t high = traffic_random(pattern->seed, first, position);

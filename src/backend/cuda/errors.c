@@ -30,6 +30,7 @@ static const error_row ERRORS[] = {
     /* A worker is never forked after CUDA has started, so that usual cause is ruled out. */
     {cudaErrorInitializationError, CAUSE_UNKNOWN,
      "the driver could not start; see the kernel log, and whether nvidia-uvm is loaded"},
+    {cudaErrorUnknown, CAUSE_UNKNOWN, "the kernel log usually says more"},
     {cudaErrorStubLibrary, CAUSE_DRIVER_MISMATCH, "the toolkit's stub libcuda was loaded"},
     {cudaErrorInsufficientDriver, CAUSE_DRIVER_MISMATCH, NULL},
     {cudaErrorCallRequiresNewerDriver, CAUSE_DRIVER_MISMATCH, NULL},

@@ -82,9 +82,8 @@ static bool find_device(culprit_device *device) {
         return false;
     for (int ordinal = 0; ordinal < visible; ordinal++) {
         culprit_device_info info;
-        if (!describe(device, ordinal, &info))
-            return false;
-        if (strcasecmp(info.uuid, device->info.uuid) == 0) {
+        if (describe(device, ordinal, &info) && strcasecmp(info.uuid, device->info.uuid) == 0) {
+            device->failure = (device_failure){0}; /* a neighbour's is for its own rank to report */
             device->info = info;
             cuda_of(device)->ordinal = ordinal;
             return true;

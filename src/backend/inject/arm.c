@@ -142,7 +142,7 @@ static bool arm_each(culprit_job *job, const text_list *specs, const text_list *
 
 bool inject_arm(culprit_job *job, const char *specs, const text_list *member_nodes) {
     disarm(job->device);
-    text_list lines = fault_split_specs(specs);
+    text_list lines = planted_specs(specs);
     bool armed = lines.count == 0 || arm_each(job, &lines, member_nodes);
     text_list_free(&lines);
     return armed;

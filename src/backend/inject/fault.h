@@ -75,8 +75,6 @@ typedef struct {
 } planted_fault;
 
 MUST_CHECK bool fault_parse(const char *spec, planted_fault *fault, culprit_error *error);
-/* The lines that are not empty. */
-text_list fault_split_specs(const char *specs);
 
 /* Lists are joined by '+'. */
 bool fault_lists_rank(const char *list, int32_t rank);

@@ -20,10 +20,7 @@ uint64_t strike_place(const culprit_device *device, const call_strike *call,
 void strike_record(culprit_device *device, const armed_fault *armed) {
     if (armed->history->strikes++ > 0)
         return;
-    culprit_event event = event_new(EVENT_NOTE);
-    event.position = armed->index;
-    SET_FIELD(event.stage, INJECT_STAGE);
-    SET_FIELD(event.text, "a planted fault struck: %s", armed->fault.text);
+    culprit_event event = planted_strike(armed->fault.text, armed->index);
     device->host->event(device->host, &event);
 }
 

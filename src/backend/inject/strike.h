@@ -4,6 +4,7 @@
 
 #include "culprit/backend/peer.h"
 #include "culprit/backend/recipe.h"
+#include "culprit/planted.h"
 #include "fault.h"
 
 /* Kept by the supervisor, so that a crash that is planted once stays so. */

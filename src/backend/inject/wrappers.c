@@ -152,7 +152,7 @@ culprit_backend inject_wrapped_table(void) {
     static struct sm_ops sm;
     static struct peer_ops peer;
     culprit_backend table = *REAL;
-#define COPY(part) (table.part = table.part ? (part = *table.part, &part) : NULL)
+#define COPY(part) (table.part = table.part ? ((part) = *table.part, &(part)) : NULL)
     COPY(device);
     device.open = open_stage;
     device.wait = wait_idle;

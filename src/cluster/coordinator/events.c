@@ -3,6 +3,8 @@
  * cannot crowd out the evidence against another. */
 #include "coordinator.h"
 
+#include "culprit/planted.h"
+
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
@@ -48,8 +50,8 @@ static bool has_room(coordinator *lead, const culprit_event *event) {
     rank_state *state = &lead->ranks[event->rank];
     size_t share = run->event_extent.capacity / run->rank_count;
     if (event->kind == EVENT_NOTE)
-        return strcmp(event->stage, "inject") == 0 || strcmp(event->stage, "unsupported") == 0 ||
-               state->notes++ < share / 4;
+        return strcmp(event->stage, PLANTED_STAGE) == 0 ||
+               strcmp(event->stage, "unsupported") == 0 || state->notes++ < share / 4;
 
     const culprit_cell *cell = run_cell(run, (size_t)event->rank, lead->case_index);
     bool first_of_cell = cell->failures == 0 && state->task_details == 0;
@@ -67,7 +69,7 @@ void events_add(coordinator *lead, int32_t rank, bool in_case, culprit_event *ev
     event->case_index = in_case ? (int32_t)lead->case_index : -1;
     event->round = lead->retest_round;
     text_make_printable(event->text);
-    bool is_routine = event->kind == EVENT_NOTE && strcmp(event->stage, "inject") != 0 &&
+    bool is_routine = event->kind == EVENT_NOTE && strcmp(event->stage, PLANTED_STAGE) != 0 &&
                       strcmp(event->stage, "skipped") != 0;
     if (is_routine && (lead->cycle > 0 || lead->repeat > 0))
         return;

@@ -128,18 +128,6 @@ static void no_plan_key_is_hidden_by_a_key_of_faults(void **state) {
         }
 }
 
-static void tells_which_specs_never_struck(void **state) {
-    (void)state;
-    culprit_event events[] = {event_new(EVENT_NOTE), event_new(EVENT_NOTE)};
-    SET_FIELD(events[1].stage, INJECT_STAGE);
-    events[1].position = 1;
-    text_list unstruck = {0};
-    inject_list_unstruck("hang\nflip\nnan\n", events, COUNT_OF(events), &unstruck);
-    assert_int_equal(unstruck.count, 2);
-    assert_true(text_list_has(&unstruck, "hang") && text_list_has(&unstruck, "nan"));
-    text_list_free(&unstruck);
-}
-
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(reads_every_key),
@@ -147,7 +135,6 @@ int main(void) {
         cmocka_unit_test(refuses_what_could_never_strike),
         cmocka_unit_test(holds_its_limits),
         cmocka_unit_test(no_plan_key_is_hidden_by_a_key_of_faults),
-        cmocka_unit_test(tells_which_specs_never_struck),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

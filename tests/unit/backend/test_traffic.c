@@ -2,7 +2,7 @@
 #include "unit.h"
 
 static traffic_pattern pattern_of(comm_type type, uint32_t size, uint32_t first, uint32_t members) {
-    return (traffic_pattern){type, 42, size, first, members, 0, UINT64_MAX, 0};
+    return (traffic_pattern){type, 42, size, first, members, 0, 0, 0};
 }
 
 static float as_float(uint64_t bits) {
