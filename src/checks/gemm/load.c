@@ -114,11 +114,16 @@ static bool run_round(gemm_session *session, gemm_pace *pace, load_round *round)
     job_stage(job, "full-entropy");
     verify_ledger ledger;
     uint64_t digests[GEMM_VIEWS];
-    if (!make_references(session, round) || !iterate(session, pace, round) ||
-        !gemm_read_ledger(session, &ledger))
+    if (!make_references(session, round))
+        return false;
+    /* What a cancelled round got wrong still counts. */
+    bool finished = iterate(session, pace, round);
+    if (session->device->failure.cause != CAUSE_NONE || !gemm_read_ledger(session, &ledger))
         return false;
     if (ledger.wrong_products > 0)
         return report_mismatch(session, round, &ledger);
+    if (!finished)
+        return false;
     size_t bytes = round->views * sizeof *digests;
     if (!session->device->ops->device->download(session->device, digests, session->scratch->digests,
                                                 bytes))

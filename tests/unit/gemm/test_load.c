@@ -155,6 +155,15 @@ static void a_cancelled_load_stops_and_does_not_pass(void **state) {
     assert_in_range(world.calls, 20, 22);
 }
 
+static void cancelling_does_not_clear_a_wrong_product(void **state) {
+    (void)state;
+    world.cancel_at = 20;
+    culprit_case spec = rig_case("check: gemm, size: 8, duration: 1h");
+    planted_fault fault = {SITE_GEMM, PLANT_FLIP, 15, 0, 0};
+    assert_int_equal(plant_run(&rig, &spec, 1, fault).result.status, STATUS_WRONG);
+    case_free(&spec);
+}
+
 static bool verify_nothing(culprit_device *on, const verification *task) {
     (void)on;
     task->ledger->bytes_checked += task->bytes;
@@ -238,6 +247,7 @@ int main(void) {
         TEST(late_throttling_is_not_averaged_away),
         TEST(pulses_follow_the_run_clock),
         TEST(a_cancelled_load_stops_and_does_not_pass),
+        TEST(cancelling_does_not_clear_a_wrong_product),
         TEST(a_blind_verifier_is_an_error),
         TEST(a_load_that_is_always_wrong_fails_the_host_samples),
         TEST(the_message_places_the_element),
