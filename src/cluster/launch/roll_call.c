@@ -11,7 +11,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #define HERE "culprit-here "
@@ -118,14 +117,10 @@ static bool follow_call(const launch_state *launch, host_call *call, culprit_err
     if (!ended && (call->stopped_at == 0 || now - call->stopped_at < STOP_SECONDS))
         return true;
 
-    int status = call->launcher.status;
     call->host->present = call->answered;
     if (!call->answered)
         note_excuse(call, patience);
     child_discard(&call->launcher, 1);
-    if (!call->answered && WIFEXITED(status) && WEXITSTATUS(status) == CHILD_CANNOT_START &&
-        strncmp(call->host->excuse, "cannot start", 12) == 0)
-        return FAIL(error, "%s", call->host->excuse);
     if (!call->answered && call->stopped_at == 0 && call->attempts < ATTEMPTS)
         return place_call(launch, call, error);
     *call = (host_call){0};

@@ -1,0 +1,136 @@
+"""The scripts of mpi_launch/, against a real Open MPI and a real Slurm."""
+
+import shutil
+import tempfile
+from contextlib import contextmanager
+from pathlib import Path
+
+import harness
+import pytest
+from harness import CULPRIT, SOURCE, Run, long_only, wait_until
+from hosts import namespaces
+
+LAUNCHERS = SOURCE / "mpi_launch"
+CPU = ["--backend", "cpu", "--ranks-per-node", "2"]
+PLAN = """
+timeout: 10s
+checks: [{check: gemm, size: 64}, {check: gemm, size: 96, duration: 3s}, {check: collective}]
+"""
+
+
+def test_the_hostfile_launcher_leaves_its_reports(tmp_path):
+    (tmp_path / "hosts").write_text("localhost\n")
+    command = [LAUNCHERS / "hostfile", "hosts", "node-check", "--backend", "cpu"]
+    done = harness.execute(command, cwd=tmp_path, env={"CULPRIT": CULPRIT, "CULPRIT_NODE": "here"})
+    assert done.returncode == 0, done
+    (folder,) = tmp_path.glob("culprit-*")
+    assert (folder / "passed.txt").read_text() == "here\n"
+    assert len(list(folder.iterdir())) == 4
+
+
+class Slurm:
+    def __init__(self, folder, enter):
+        self.folder, self.enter = folder, enter
+
+    def __call__(self, *command):
+        env = {
+            "SLURM_CONF": self.folder / "slurm.conf",
+            "CULPRIT": CULPRIT,
+            "OMPI_MCA_btl": "self,tcp",
+            "OMPI_MCA_btl_tcp_if_include": "lo",
+        }
+        return harness.execute([*self.enter, "env", "-C", self.folder, *command], env=env)
+
+    def submit(self, *arguments, wait=True):
+        (self.folder / "plan.yaml").write_text(PLAN)
+        options = ["--nodes=3", *["--wait"] * wait]
+        return self("sbatch", *options, LAUNCHERS / "slurm.sbatch", "plan.yaml", *arguments)
+
+    @property
+    def log(self):
+        file = self.folder / "culprit-1.log"
+        return file.read_text() if file.exists() else ""
+
+    def drained(self):
+        return self("sinfo", "-h", "-N", "-t", "drain", "-o", "%N %E").stdout.splitlines()
+
+
+@contextmanager
+def slurm_cluster(configure=lambda folder: ""):
+    if not shutil.which("slurmctld"):
+        pytest.skip("needs Slurm")
+    # Short, and open to all: Slurm's sockets live in it.
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        folder.chmod(0o755)
+        (folder / "extra.conf").write_text(configure(folder))
+        with namespaces("slurm", folder) as enter:
+            yield Slurm(folder, enter)
+
+
+@long_only
+def test_a_batch_job_passes_healthy_nodes():
+    with slurm_cluster() as slurm:
+        done = slurm.submit(*CPU)
+        assert done.returncode == 0, slurm.log
+        assert "3 nodes expected: 3 passed" in slurm.log
+        assert len(Run(done, slurm.folder / "culprit-1.h5").statuses) == 6
+
+
+@long_only
+def test_the_printed_command_drains_the_blamed_node_and_no_other():
+    with slurm_cluster() as slurm:
+        assert slurm.submit(*CPU, "--inject", "flip:node=n2,check=gemm").returncode == 1, slurm.log
+        (command,) = [line for line in slurm.log.splitlines() if line.startswith("scontrol")]
+        assert slurm("sh", "-c", command).returncode == 0
+        assert slurm.drained() == ["n2 culprit drill: node wrong-result"]
+
+
+@long_only
+def test_a_node_that_dies_under_slurm_is_named():
+    with slurm_cluster() as slurm:
+        done = slurm.submit(*CPU, wait=False)
+        wait_until(lambda: "[2/3]" in slurm.log)
+        # Its daemon, then every process that the daemon started, with their parents.
+        power_off = """
+            kill -KILL $(cat n3.pid)
+            for environment in $(grep -lsz '^SLURMD_NODENAME=n3$' /proc/[0-9]*/environ); do
+                read -r pid _ _ parent _ < "${environment%/*}/stat" && all="$all $parent $pid"
+            done
+            kill -KILL $all"""
+        slurm("sh", "-c", power_off)
+        wait_until(lambda: "scontrol" in slurm.log or "INCOMPLETE" in slurm.log, seconds=300)
+        result = Run(done, slurm.folder / "culprit-1.h5")
+        assert [(f["cause"], f["nodes"]) for f in result.findings] == [("lost", ["n3"])], slurm.log
+        assert [node["verdict"] for node in result.report["nodes"]] == ["pass", "pass", "fail"]
+
+
+@long_only
+def test_plain_srun_runs_the_program():
+    with slurm_cluster() as slurm:
+        words = ["-N3", "-n6", CULPRIT, "run", "node-check", "--backend", "cpu"]
+        assert "3 nodes: 3 passed" in slurm("srun", "--mpi=pmix", *words).stdout
+        assert slurm("srun", "--mpi=none", *words).returncode == 2
+
+
+@long_only
+def test_the_prolog_drains_a_bad_node_and_lets_jobs_onto_good_ones():
+    def configure(folder):
+        prolog = folder / "prolog"
+        prolog.write_text(
+            f"#!/bin/sh\nexport CULPRIT={CULPRIT} CULPRIT_LOG={folder}/checks\n"
+            "export OMPI_MCA_oob_tcp_if_include=lo\n"
+            f"exec {LAUNCHERS}/slurm-node-check --backend cpu --inject flip:node=n2,check=gemm\n"
+        )
+        prolog.chmod(0o755)
+        return f"Prolog={prolog}\n"
+
+    with slurm_cluster(configure) as slurm:
+        assert slurm("srun", "-w", "n1", "echo", "ran").stdout == "ran\n"
+        assert [path.read_text() for path in slurm.folder.glob("checks/*/report.txt")] == []
+        slurm("sbatch", "--no-requeue", "-w", "n2", "--wrap", "touch ran")
+        (drained,) = wait_until(slurm.drained)
+        assert drained.startswith("n2 ")
+        assert not (slurm.folder / "ran").exists()
+        (report,) = (slurm.folder / "checks").glob("*/report.txt")
+        assert "wrong-result" in report.read_text()
