@@ -5,17 +5,9 @@ import h5py
 import harness
 import standin
 from fixture_libraries import Environment, cublas
-from fixture_node import H200, Node, needs_nvml
+from fixture_node import H200, Node, events, needs_nvml
 
 PLAN = "checks:\n  - {check: health, load: 0s}\n"
-
-
-def events(run, kind):
-    """(rank, text) of the run file's events of that kind."""
-    with h5py.File(run.file) as file:
-        table = file["events"]
-        number = h5py.check_enum_dtype(table.dtype["kind"])[kind]
-        return [(e["rank"], e["text"].decode()) for e in table[...] if e["kind"] == number]
 
 
 def told(run, kind, rank, words):
