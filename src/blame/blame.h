@@ -1,8 +1,7 @@
 /* From a run to its findings, and to the retests that would sharpen them. Pure functions.
  *
  * After each repeat of a case, the coordinator runs `blame_next_retests` until it asks for none,
- * applies `blame_mark_case`, and keeps `blame_exclusions` out of later joint parts that have the
- * same `case_environment`: under another one, the same ranks are the control. */
+ * and applies `blame_mark_case`. Before a joint part, it leaves `blame_exclusions` out. */
 #ifndef BLAME_BLAME_H
 #define BLAME_BLAME_H
 
@@ -34,7 +33,8 @@ void blame_round_free(blame_round *round);
  * laggard. */
 void blame_mark_case(const culprit_run *run, size_t case_index, uint8_t *statuses);
 
-/* Sets `excluded[rank]` for the fewest ranks whose absence lets this case's joint part run. */
+/* Sets `excluded[rank]` for the fewest ranks whose absence lets this case's joint part run,
+ * going by all cases of the same environment: under another one, those ranks are the control. */
 void blame_exclusions(const culprit_run *run, size_t case_index, bool *excluded);
 
 typedef enum {

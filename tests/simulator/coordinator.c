@@ -19,15 +19,9 @@ typedef struct {
     sim_job job;
     culprit_result *own, *joint; /* by rank; by member */
     int32_t *members;
-    bool *excluded[2]; /* for each of the two environments */
+    bool *excluded;
     uint8_t *strikes;
 } driver;
-
-static bool *excluded_now(const driver *self) {
-    const culprit_factor *factor =
-        case_find(&self->run->cases[self->job.case_index], SIM_ENV_KEY, true);
-    return self->excluded[factor && factor->text];
-}
 
 static bool is_active(const driver *self, size_t rank) {
     return self->run->ranks[rank].state == RANK_ACTIVE;
@@ -78,7 +72,7 @@ static void record(driver *self, int32_t rank, const culprit_result *result) {
 }
 
 static void run_pair(driver *self, int32_t a, int32_t b, int32_t port) {
-    const bool *excluded = excluded_now(self);
+    const bool *excluded = self->excluded;
     if (!is_active(self, a) || !is_active(self, b) || excluded[a] || excluded[b])
         return;
     int32_t ends[] = {a < b ? a : b, a < b ? b : a};
@@ -144,7 +138,7 @@ static void run_parts(driver *self) {
     if (parts & PART_ALONE)
         vote(self, self->members, count);
 
-    const bool *excluded = excluded_now(self);
+    const bool *excluded = self->excluded;
     for (size_t i = 0; i < count; i++) {
         int32_t rank = self->members[i];
         const culprit_result *own = &self->own[rank];
@@ -258,13 +252,14 @@ static void run_case(driver *self) {
     lose_nodes(self);
     for (int repeats = !pairs && sim_happens(self->cluster, 0.15) ? 2 : 1; repeats > 0; repeats--) {
         self->job.seed = sim_bits(self->cluster);
+        memset(self->excluded, 0, run->rank_count * sizeof *self->excluded);
+        blame_exclusions(run, case_index, self->excluded);
         if (pairs)
             run_pairs(self);
         else
             run_parts(self);
         run_retests(self);
         blame_mark_case(run, case_index, statuses);
-        blame_exclusions(run, case_index, excluded_now(self));
         for (size_t rank = 0; rank < run->rank_count; rank++) {
             run_cell(run, rank, case_index)->status = statuses[rank];
             if (is_active(self, rank) && self->strikes[rank] >= STRIKES_TO_RETIRE)
@@ -284,14 +279,13 @@ sim_cluster sim_run(const sim_recipe *recipe) {
                    .own = allocate(ranks, sizeof(culprit_result)),
                    .joint = allocate(ranks, sizeof(culprit_result)),
                    .members = allocate(ranks, sizeof(int32_t)),
-                   .excluded = {allocate(ranks, sizeof(bool)), allocate(ranks, sizeof(bool))},
+                   .excluded = allocate(ranks, sizeof(bool)),
                    .strikes = allocate(ranks, sizeof(uint8_t))};
     for (; self.job.case_index < cluster.run->case_count; self.job.case_index++)
         run_case(&self);
     cluster.run->complete = true;
     cluster.run->ended = cluster.run->began + cluster.clock;
-    void *blocks[] = {self.own,         self.joint,       self.members,
-                      self.excluded[0], self.excluded[1], self.strikes};
+    void *blocks[] = {self.own, self.joint, self.members, self.excluded, self.strikes};
     for (size_t i = 0; i < COUNT_OF(blocks); i++)
         free(blocks[i]);
     return cluster;

@@ -1,0 +1,222 @@
+/* What to do about a finding, and what else it could be. */
+#include "blame_inquiry.h"
+
+#include "culprit/hostlist.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+enum {
+    NODES_NAMED = 8
+};
+
+/* In an action, @ stands for the nodes, and # for the factors. */
+typedef struct {
+    culprit_remedy remedy;
+    const char *action;
+} advice;
+
+/* For causes that say what to do, wherever they are found. */
+static const advice by_cause[CAUSE_COUNT] = {
+    [CAUSE_ABSENT] = {REMEDY_RESEAT, "Check the power, console and network of @, and that it is in "
+                                     "the job under this name."},
+    [CAUSE_LOST] = {REMEDY_RETEST, "Read the console and kernel log of @ for a crash, an "
+                                   "out-of-memory kill or a dead link. Then test it again."},
+    [CAUSE_NO_DEVICE] = {REMEDY_RESEAT,
+                         "Run `culprit doctor` on @. A GPU that `lspci -d 10de:` lacks needs "
+                         "reseating; one that only the job lacks is hidden by "
+                         "CUDA_VISIBLE_DEVICES, the allocation or the driver."},
+    [CAUSE_P2P_CORRUPT] = {REMEDY_RECONFIGURE,
+                           "Turn off PCIe ACS, or set the IOMMU to pass-through (iommu=pt), on @. "
+                           "Until then, set NCCL_P2P_DISABLE=1 and avoid DataParallel. Replacing a "
+                           "GPU will not help."},
+    [CAUSE_THROTTLED] = {REMEDY_RESEAT, "Check the fans, airflow, heat sinks and power cables of "
+                                        "@. Then run the `acceptance` plan there."},
+    [CAUSE_BAD_INDEX] = {REMEDY_RECONFIGURE,
+                         "An index is out of range: make each embedding larger than the largest "
+                         "token, position or label in the data. The hardware is not at fault."},
+    [CAUSE_BAD_ARGUMENTS] = {REMEDY_RECONFIGURE,
+                             "Correct the shape, type or leading dimension that the library "
+                             "refused. The hardware is not at fault."},
+    [CAUSE_OUT_OF_MEMORY] = {REMEDY_RECONFIGURE,
+                             "Use smaller sizes or batches, or leave more GPU memory free."},
+    [CAUSE_LIBRARY_MISMATCH] = {REMEDY_RECONFIGURE,
+                                "Run `culprit doctor` on @ to see which libraries load, and take "
+                                "them all from one release (check LD_LIBRARY_PATH)."},
+    [CAUSE_ARCH_UNSUPPORTED] = {REMEDY_RECONFIGURE, "Use a toolkit and a build that support the "
+                                                    "GPUs of @; `culprit doctor` says which do."},
+    [CAUSE_DRIVER_MISMATCH] = {REMEDY_RECONFIGURE,
+                               "Install a driver on @ that is new enough for the toolkit, and "
+                               "reboot if it was just upgraded. `culprit doctor` shows both."},
+    [CAUSE_DEVICE_BUSY] = {REMEDY_RECONFIGURE, "End the other processes on the GPUs of @, or check "
+                                               "their compute mode (`nvidia-smi -q -d COMPUTE`)."},
+    [CAUSE_FORK_AFTER_INIT] = {REMEDY_RECONFIGURE, "Start child processes with `spawn`, or before "
+                                                   "the first CUDA call."},
+    [CAUSE_RANK_MAPPING] =
+        {REMEDY_RECONFIGURE,
+         "Give each rank a GPU of its own: start one rank for each GPU, and "
+         "check CUDA_VISIBLE_DEVICES. To share one on purpose, pass --share-gpu."},
+    [CAUSE_COLLECTIVE_MISMATCH] = {REMEDY_RECONFIGURE,
+                                   "Make all ranks call the same collectives, "
+                                   "in the same order and with the same sizes."},
+    [CAUSE_HOST_LIMITS] = {REMEDY_RECONFIGURE, "Raise the limit on @ (/dev/shm, memlock or open "
+                                               "files); `culprit doctor` shows them."},
+    [CAUSE_FABRIC] = {REMEDY_RECONFIGURE,
+                      "Check the NVLinks (`nvidia-smi nvlink -s`) and Fabric "
+                      "Manager (`systemctl status nvidia-fabricmanager`) on @."},
+    [CAUSE_PREEMPTED] = {REMEDY_RETEST, "The scheduler ended the program: run it again with a "
+                                        "longer time limit."},
+};
+
+static const advice by_scope[SCOPE_COUNT] = {
+    [SCOPE_DEVICE] = {REMEDY_RESEAT, "Drain @ and reset this GPU (`nvidia-smi --gpu-reset`). If it "
+                                     "fails again, reseat it, then replace it."},
+    [SCOPE_NODE] = {REMEDY_RESEAT, "Drain @. Its GPUs fail alike, so check what they share: power, "
+                                   "cooling, PCIe switches, NVSwitch, network adapters and the "
+                                   "driver. Reboot it and test again."},
+    [SCOPE_PORT] = {REMEDY_RESEAT, "Check this port of @ (`ibstat`, `mlxlink`): reseat or replace "
+                                   "its cable, then try another switch port. The GPU need not go."},
+    [SCOPE_LINK] = {REMEDY_RESEAT, "Check the path between these two on @: inside a node, their "
+                                   "NVLink or PCIe switch (`nvidia-smi topo -m`); across nodes, "
+                                   "the route and its switch ports (`ibtracert`)."},
+    [SCOPE_GROUP] = {REMEDY_RETEST, "Check the switches and uplinks that @ share, and run the "
+                                    "`fabric` plan there. Do not return hardware on this alone."},
+    [SCOPE_STACK] = {REMEDY_RECONFIGURE,
+                     "Give @ the software that the passing nodes have, and test again."},
+    [SCOPE_CONFIG] = {REMEDY_RECONFIGURE,
+                      "Avoid #, or try another release of the driver and libraries. It fails "
+                      "across devices, so replacing one will not help."},
+    [SCOPE_WORKLOAD] = {REMEDY_RECONFIGURE,
+                        "Look for the fault in the program or its input: run it with "
+                        "CUDA_LAUNCH_BLOCKING=1, and give its log to `culprit explain`."},
+    [SCOPE_CLUSTER] = {REMEDY_RECONFIGURE,
+                       "No rank passed this work, so look at what all share: run `culprit doctor`, "
+                       "then the same plan on a machine that is known to work."},
+};
+
+static const advice by_remedy[REMEDY_COUNT] = {
+    {REMEDY_RETEST,
+     "Keep @ out of production, and run this case there again with a high `repeat`."},
+    {REMEDY_RECONFIGURE, "Correct this on @, or reset the GPU (`nvidia-smi --gpu-reset`), and test "
+                         "again."},
+    {REMEDY_RESEAT, "Drain @, reseat the part that is named with its cables, and test again."},
+    {REMEDY_REPLACE, "Drain @ and replace this GPU; `culprit report --format rma` has the evidence "
+                     "for the vendor."},
+};
+
+static advice choose(const draft *item) {
+    static const advice slow_device = {
+        REMEDY_RESEAT, "Compare the clocks, power limits and PCIe links of @ with a good node's "
+                       "(`nvidia-smi -q`), and look for other processes there."};
+    static const advice slow_everywhere = {
+        REMEDY_RECONFIGURE,
+        "All ranks are slow alike: check power limits, clocks, BIOS settings "
+        "and library versions, and that the floor or baseline fits this model."};
+    static const advice program_here = {
+        REMEDY_RETEST, "Keep the job off @. Compare its environment and files with a good node's "
+                       "(`culprit doctor`), and run the `acceptance` plan there."};
+    const culprit_finding *finding = &item->finding;
+    culprit_scope scope = finding->scope;
+    bool wrong = finding->cause == CAUSE_WRONG_RESULT || finding->cause == CAUSE_NON_FINITE;
+    if (by_cause[finding->cause].action && !(item->direct && finding->remedy == REMEDY_REPLACE))
+        return by_cause[finding->cause];
+    if (finding->cause == CAUSE_SLOW && (scope == SCOPE_CONFIG || scope == SCOPE_CLUSTER))
+        return slow_everywhere;
+    if (scope > SCOPE_NODE)
+        return by_scope[scope];
+    if (item->direct && (scope == SCOPE_DEVICE || finding->remedy != REMEDY_REPLACE))
+        return by_remedy[finding->remedy];
+    if (finding->cause == CAUSE_COMMAND_FAILED)
+        return program_here;
+    if (finding->cause == CAUSE_SLOW)
+        return slow_device;
+    if (!finding->confirmed)
+        return by_remedy[REMEDY_RETEST];
+    return scope == SCOPE_DEVICE && wrong && !item->joint ? by_remedy[REMEDY_REPLACE]
+                                                          : by_scope[scope];
+}
+
+static void append_factors(text_buffer *text, const culprit_finding *finding, bool env_only) {
+    size_t written = 0;
+    for (size_t i = 0; i < finding->factor_count; i++) {
+        const culprit_factor *factor = &finding->factors[i];
+        if (env_only && !factor->is_env)
+            continue;
+        text_append(text, "%s%s%s%s", written++ ? " with " : "", factor->key,
+                    factor->text ? "=" : " unset", factor->text ? factor->text : "");
+    }
+    if (written == 0)
+        text_append(text, "these settings");
+}
+
+static void append_nodes(text_buffer *text, const text_list *nodes) {
+    if (nodes->count == 0 || nodes->count > NODES_NAMED) {
+        text_append(text, nodes->count ? "these nodes" : "the nodes");
+        return;
+    }
+    char *folded = hostlist_fold(nodes);
+    text_append(text, "%s", folded);
+    free(folded);
+}
+
+static void add_alternatives(const inquiry *self, draft *item) {
+    culprit_finding *finding = &item->finding;
+    text_list *alternatives = &finding->alternatives;
+    culprit_scope scope = finding->scope;
+    bool one_node = self->file.node_count == 1;
+    bool alone_on_node =
+        item->node != NO_NODE && dossier_node(&self->file, (size_t)item->node).count == 1;
+    if (finding->cause == CAUSE_LOST)
+        text_list_add(alternatives,
+                      scope == SCOPE_NODE
+                          ? "the network between it and rank 0: try to reach it from a third node"
+                          : "its process was killed or stopped from outside: see the system log");
+    else if (scope == SCOPE_DEVICE && self->run->rank_count == 1)
+        text_list_add(alternatives, "this machine's software or settings, as there is no other "
+                                    "device to compare with: run the same plan on a second GPU");
+    else if (scope == SCOPE_DEVICE && alone_on_node && !item->direct)
+        text_list_add(alternatives,
+                      "its node%s, which has no other rank: move the GPU to another node",
+                      item->joint ? " or that node's network" : "");
+    else if (scope == SCOPE_PORT && !finding->confirmed && item->node != NO_NODE)
+        text_list_add(alternatives, "the GPU behind it: run `links` with `per: port` and a high "
+                                    "`repeat`, or swap two cables");
+    else if ((scope == SCOPE_CONFIG || scope == SCOPE_CLUSTER) && one_node &&
+             cause_nature_of(finding->cause) == NATURE_OPEN)
+        text_list_add(alternatives,
+                      "this node, the only one in the run: run the same plan on another");
+    else if (scope == SCOPE_WORKLOAD && !finding->confirmed)
+        text_list_add(alternatives, "an intermittent fault of the devices: run the `acceptance` "
+                                    "plan, and the command with a high `repeat`");
+    if (finding->confirmed || alternatives->count > 0)
+        return;
+    text_list_add(alternatives,
+                  scope == SCOPE_CLUSTER
+                      ? "a value that all cases of the plan share: sweep `dtype`, `size` or `env`"
+                  : cause_is_speed(finding->cause)
+                      ? "a passing disturbance, such as another process: run again on idle nodes"
+                      : "a cause outside this part, as no control rules that out: run again with "
+                        "more like devices and a high `repeat`");
+}
+
+void inquiry_advise(const inquiry *self, draft *item) {
+    culprit_finding *finding = &item->finding;
+    advice chosen = choose(item);
+    if (!item->direct)
+        finding->remedy = chosen.remedy;
+    text_buffer text = {0};
+    for (const char *at = chosen.action; *at; at++)
+        if (*at == '@')
+            append_nodes(&text, &finding->nodes);
+        else if (*at == '#')
+            append_factors(&text, finding, false);
+        else
+            text_append_bytes(&text, at, 1);
+    if (finding->factor_count > 0 && finding->factors[0].is_env && !strchr(chosen.action, '#')) {
+        text_append(&text, " Meanwhile, avoid ");
+        append_factors(&text, finding, true);
+        text_append(&text, ".");
+    }
+    finding->action = text.text;
+    add_alternatives(self, item);
+}

@@ -1,0 +1,56 @@
+/* A run, indexed the way that blame reads it; and what all of blame's files share. */
+#ifndef BLAME_DOSSIER_H
+#define BLAME_DOSSIER_H
+
+#include "culprit/run.h"
+
+typedef struct {
+    const culprit_run *run;
+    size_t node_count; /* nodes are numbered in natural order */
+    int32_t *node_of;  /* by rank */
+    int32_t *by_node;  /* all ranks, node after node */
+    size_t *node_start;
+    const culprit_trial **trials; /* case after case */
+    size_t *trial_start;
+    const culprit_link **links;
+    size_t *link_start;
+} dossier;
+
+typedef struct {
+    int32_t *ranks;
+    size_t count;
+} rank_span;
+
+dossier dossier_open(const culprit_run *run);
+void dossier_close(dossier *file);
+rank_span dossier_node(const dossier *file, size_t node);
+const char *dossier_node_name(const dossier *file, size_t node);
+
+void span_add(rank_span *span, int32_t rank);
+void span_sort(rank_span *span);            /* ascending, each rank once */
+uint64_t span_hash(rank_span span);         /* the same in any order */
+NEVER_NULL char *span_text(rank_span span); /* "rank 3", "ranks 0-7,9"; sorted ones only */
+
+/* Whom a cause speaks against, before any pattern is looked at. */
+typedef enum {
+    NATURE_OPEN, /* only the pattern can tell */
+    NATURE_PLAN,
+    NATURE_SOFTWARE,
+    NATURE_HOST,
+} cause_nature;
+
+cause_nature cause_nature_of(culprit_cause cause);
+bool cause_is_speed(culprit_cause cause);
+culprit_cause cause_graver(culprit_cause a, culprit_cause b);
+/* For a result that gives no cause of its own. */
+culprit_cause cause_of_failure(culprit_status status, culprit_cause cause);
+bool case_runs_check(const culprit_case *spec, const char *check);
+
+/* The chance that all `failures` fall among `tries`, and none among `other_tries`, if the two
+ * kinds of try are alike (Fisher's exact test). */
+double odds_of_luck(double failures, double tries, double other_tries);
+
+/* The rate below which one of `rates` lags the others, or 0. Reorders them. */
+double odds_lagging_below(float *rates, size_t count, double slow_below, double *median);
+
+#endif

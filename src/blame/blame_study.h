@@ -1,0 +1,82 @@
+/* What one case says about each rank, with its retests taken into account. */
+#ifndef BLAME_STUDY_H
+#define BLAME_STUDY_H
+
+#include "blame_survey.h"
+
+typedef enum {
+    MARK_UNTESTED,
+    MARK_CLEAN,
+    MARK_VICTIM, /* of a failure in joint work, and it has not passed that work since */
+    MARK_FAILED,
+} mark_state;
+
+typedef enum {
+    SOURCE_OWN,
+    SOURCE_VOTE,
+    SOURCE_TIE,
+    SOURCE_RATE,
+    SOURCE_PAIRS,
+    SOURCE_PORT,   /* pairs, but only those that leave its node */
+    SOURCE_DIRECT, /* a counter, a log or a reading */
+} mark_source;
+
+typedef struct {
+    uint8_t state, cause, source;
+    bool sure;                /* there is direct proof, or a passing control */
+    bool joint;               /* the rank took part in the joint part */
+    uint16_t tries, failures; /* repeats and retests */
+    int32_t owner;            /* the finding that explains it, or -1 */
+} study_mark;
+
+/* A retest would add nothing to its cause. */
+static inline bool mark_is_final(const study_mark *mark) {
+    return mark->cause == CAUSE_LOST || cause_nature_of(mark->cause) != NATURE_OPEN;
+}
+
+typedef struct {
+    double limit, median; /* 0: none */
+    const char *against;  /* what set the limit */
+    uint8_t retests;
+    bool low, cleared;
+} study_pace;
+
+typedef struct {
+    const dossier *file;
+    const culprit_run *run;
+    size_t case_index;
+    const culprit_case *spec;
+    const culprit_trial **trials;
+    size_t trial_count;
+    culprit_cell *cells; /* these three are by rank */
+    study_mark *marks;
+    study_pace *paces;
+    size_t clean_count;
+    survey surveys[SYMPTOM_COUNT];
+} study;
+
+study study_open(const dossier *file, size_t case_index);
+void study_close(study *column);
+/* Why a rank is marked as failed, as a line of evidence. */
+NEVER_NULL char *study_describe(const study *column, int32_t rank);
+/* The one port that all of a rank's failing pairs were pinned to, or "". */
+const char *study_port(const study *column, int32_t rank);
+
+/* Marks the ranks whose own work was too slow. */
+void study_judge_paces(study *column);
+enum {
+    SLOW_RETESTS = 2
+};
+
+/* A slowdown that the device itself reported, and that lasted. */
+typedef struct {
+    uint32_t looks; /* 0: there was none */
+    uint32_t reasons;
+    double onset;
+    float temperature, clock;
+} study_heat;
+
+study_heat study_heat_of(const culprit_run *run, size_t rank);
+NEVER_NULL char *study_describe_heat(study_heat heat);
+
+#endif

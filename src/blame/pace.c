@@ -1,0 +1,157 @@
+/* Slow and throttled: a rank's rates against like ranks, floors, a baseline and its sensors. */
+#include "blame_study.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+enum {
+    LASTING_LOOKS = 3,    /* a slowdown bit can blink while a clock changes */
+    REPEATS_AS_PROOF = 3, /* a mean over this many repeats needs no retest */
+    LONG_CASE_SECONDS = 60,
+};
+
+static const double THROTTLED_BELOW = 0.9;
+
+study_heat study_heat_of(const culprit_run *run, size_t rank) {
+    const culprit_sample *slots = &run->samples[rank * RUN_SAMPLE_SLOTS];
+    study_heat lasting = {.temperature = NAN, .clock = NAN}, streak = lasting;
+    for (size_t i = 0; i < RUN_SAMPLE_SLOTS && slots[i].looks > 0; i++) {
+        const culprit_sample *slot = &slots[i];
+        if (4 * (uint64_t)slot->slow_looks < slot->looks) {
+            streak.looks = streak.reasons = 0;
+            continue;
+        }
+        streak.onset = streak.looks ? streak.onset : slot->time;
+        streak.looks += slot->slow_looks;
+        streak.reasons |= slot->reasons;
+        if (streak.looks < LASTING_LOOKS)
+            continue;
+        lasting.onset = lasting.looks ? lasting.onset : streak.onset;
+        lasting.looks = streak.looks > lasting.looks ? streak.looks : lasting.looks;
+        lasting.reasons |= streak.reasons;
+        lasting.temperature = fmaxf(lasting.temperature, slot->temperature);
+        lasting.clock = fminf(lasting.clock, slot->sm_clock);
+    }
+    return lasting;
+}
+
+/* The ranks that ran a case in the same way. */
+typedef struct {
+    const culprit_variant *variant;
+    rank_span ranks;
+    double absolute; /* the floor, or the share of the baseline */
+    double mean_limit, mean_median, worst_limit, worst_median;
+    double best_control; /* among retests of ranks that were not slow */
+} peer_group;
+
+static void set_limits(const study *column, peer_group *peers, float *scratch) {
+    double slow_below = column->run->slow_below;
+    size_t count = peers->ranks.count;
+    for (size_t i = 0; i < count; i++)
+        scratch[i] = column->cells[peers->ranks.ranks[i]].rate;
+    peers->mean_limit = odds_lagging_below(scratch, count, slow_below, &peers->mean_median);
+    for (size_t i = 0; i < count; i++)
+        scratch[i] = column->cells[peers->ranks.ranks[i]].worst_rate;
+    peers->worst_limit = odds_lagging_below(scratch, count, slow_below, &peers->worst_median);
+    if (!peers->variant) /* the table of variants was full: these may not be alike */
+        peers->mean_limit = peers->worst_limit = peers->mean_median = peers->worst_median = 0;
+    else
+        peers->absolute = fmax(peers->variant->floor, slow_below * peers->variant->baseline);
+}
+
+static void compare_with_limits(study *column, const peer_group *peers, int32_t rank) {
+    const culprit_cell *cell = &column->cells[rank];
+    study_pace *pace = &column->paces[rank];
+    bool lags = cell->worst_rate < peers->worst_limit || cell->rate < peers->mean_limit;
+    pace->median = peers->worst_median;
+    pace->limit = lags ? fmax(peers->worst_limit, peers->absolute) : peers->absolute;
+    pace->low = lags || cell->worst_rate < peers->absolute;
+    pace->against = lags || !pace->low                     ? "like devices"
+                    : pace->limit == peers->variant->floor ? "the floor"
+                                                           : "the baseline";
+}
+
+static void apply_retests(study *column, peer_group *groups) {
+    for (int pass = 0; pass < 2; pass++)
+        for (size_t i = 0; i < column->trial_count; i++) {
+            const culprit_trial *trial = column->trials[i];
+            peer_group *peers = &groups[column->cells[trial->rank].variant + 1];
+            study_pace *pace = &column->paces[trial->rank];
+            if (trial->kind != RETEST_ALONE || pace->low != (pass == 1))
+                continue;
+            if (!pace->low) {
+                peers->best_control = fmax(peers->best_control, trial->rate);
+                continue;
+            }
+            /* Where the controls ran slower this time too, so may the suspect. */
+            double limit = pace->limit;
+            if (peers->best_control > 0)
+                limit = fmax(peers->absolute,
+                             fmin(limit, column->run->slow_below * peers->best_control));
+            pace->retests += pace->retests < UINT8_MAX;
+            pace->cleared |= trial->rate >= limit;
+        }
+}
+
+/* A retest may be too short to meet a slowdown that sets in late. */
+static bool sagged(const study *column, const peer_group *peers, const culprit_cell *cell) {
+    double slow_below = column->run->slow_below;
+    bool has_windows = cell->runs == 1 || cell->seconds >= (float)LONG_CASE_SECONDS * cell->runs;
+    return has_windows && cell->worst_rate < slow_below * cell->rate &&
+           cell->rate < peers->mean_median * (1 + slow_below) / 2;
+}
+
+static void mark_pace(study *column, const peer_group *peers, int32_t rank) {
+    const culprit_cell *cell = &column->cells[rank];
+    study_pace *pace = &column->paces[rank];
+    study_mark *mark = &column->marks[rank];
+    double usual = fmax(cell->rate, peers->worst_median);
+    bool dips = cell->worst_rate < THROTTLED_BELOW * usual;
+    if (!pace->low && !dips)
+        return;
+    bool throttled = study_heat_of(column->run, (size_t)rank).looks > 0;
+    bool persists =
+        cell->runs >= REPEATS_AS_PROOF && cell->rate < fmax(peers->mean_limit, peers->absolute);
+    bool stands = pace->low && (!pace->cleared || persists || sagged(column, peers, cell));
+    if (!throttled && !stands)
+        return;
+    if (!pace->low) {
+        pace->limit = THROTTLED_BELOW * usual;
+        pace->against = usual > cell->rate ? "like devices" : "its own mean";
+    }
+    pace->cleared &= !throttled;
+    mark->state = MARK_FAILED;
+    mark->source = SOURCE_RATE;
+    mark->cause = throttled ? CAUSE_THROTTLED : CAUSE_SLOW;
+    mark->sure = throttled || (!pace->cleared && (pace->retests > 0 || persists));
+    mark->tries += mark->tries == 0;
+    mark->failures = pace->cleared ? 1 : mark->tries;
+}
+
+void study_judge_paces(study *column) {
+    const culprit_run *run = column->run;
+    size_t group_count = run->variant_extent.count + 1;
+    peer_group *groups = allocate(group_count, sizeof *groups);
+    float *scratch = reallocate(NULL, run->rank_count, sizeof *scratch);
+    for (size_t rank = 0; rank < run->rank_count; rank++) {
+        const culprit_cell *cell = &column->cells[rank];
+        if (column->marks[rank].state != MARK_FAILED && cell->rate > 0 && cell->worst_rate > 0)
+            span_add(&groups[cell->variant + 1].ranks, (int32_t)rank);
+    }
+    for (size_t i = 0; i < group_count; i++) {
+        if (groups[i].ranks.count == 0)
+            continue;
+        groups[i].variant = i ? &run->variants[i - 1] : NULL;
+        set_limits(column, &groups[i], scratch);
+        for (size_t j = 0; j < groups[i].ranks.count; j++)
+            compare_with_limits(column, &groups[i], groups[i].ranks.ranks[j]);
+    }
+    apply_retests(column, groups);
+    for (size_t i = 0; i < group_count; i++) {
+        for (size_t j = 0; j < groups[i].ranks.count; j++)
+            mark_pace(column, &groups[i], groups[i].ranks.ranks[j]);
+        free(groups[i].ranks.ranks);
+    }
+    free(groups);
+    free(scratch);
+}

@@ -1,0 +1,198 @@
+/* What is left to single ranks: a whole node, a port, or a device. */
+#include "blame_inquiry.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+static bool is_of_pairs(const study_mark *mark) {
+    return mark->source == SOURCE_PAIRS || mark->source == SOURCE_PORT;
+}
+
+static bool is_left(const study_mark *mark) {
+    return mark_is_open(mark) && mark->cause != CAUSE_LOST;
+}
+
+/* Failures are of one kind if one fault is likely to be behind them: those of one check, or those
+ * of all joint work, since each case that finds a culprit keeps it out of the next. */
+static size_t kind_of(const inquiry *self, size_t case_index, const study_mark *mark) {
+    size_t check = is_of_pairs(mark) ? self->run->case_count : self->space.check_of[case_index];
+    return 2 * check + cause_is_speed(mark->cause);
+}
+
+typedef struct {
+    size_t failing, tested, sure;
+    bool flickers, several_devices, one_port;
+    culprit_cause cause;
+} kind_count;
+
+static kind_count count_kind(const inquiry *self, rank_span node, size_t kind) {
+    kind_count sum = {.one_port = true};
+    const char *uuid = NULL, *port = NULL;
+    for (size_t j = 0; j < node.count; j++) {
+        size_t rank = (size_t)node.ranks[j];
+        bool failing = false, tested = false, sure = false;
+        for (size_t i = 0; i < self->run->case_count; i++) {
+            const study_mark *mark = inquiry_mark(self, i, rank);
+            bool joint_kind = kind / 2 == self->run->case_count;
+            tested |= mark->state == MARK_CLEAN &&
+                      (joint_kind ? mark->joint : self->space.check_of[i] == kind / 2);
+            if (!is_left(mark) || kind_of(self, i, mark) != kind)
+                continue;
+            failing = true;
+            sure |= mark->sure;
+            sum.flickers |= mark->failures < mark->tries;
+            sum.one_port &= mark->source == SOURCE_PORT;
+            sum.cause = cause_graver(sum.cause, mark->cause);
+        }
+        sum.tested += tested || failing;
+        if (!failing)
+            continue;
+        const char *own_uuid = self->run->ranks[rank].device.uuid;
+        sum.several_devices |= uuid && (!uuid[0] || strcmp(uuid, own_uuid) != 0);
+        sum.one_port &= self->port_of[rank][0] && (!port || strcmp(port, self->port_of[rank]) == 0);
+        uuid = own_uuid;
+        port = self->port_of[rank];
+        sum.failing++;
+        sum.sure += sure;
+    }
+    return sum;
+}
+
+static bool is_whole(kind_count count, rank_span node) {
+    return count.failing == count.tested && 2 * count.failing > node.count;
+}
+
+static bool fails_as_node(kind_count count, rank_span node) {
+    bool mostly = count.flickers && count.failing >= 3 && 2 * count.failing > count.tested;
+    return count.several_devices && !count.one_port && (is_whole(count, node) || mostly);
+}
+
+static void explain_node(inquiry *self, size_t index, kind_count count) {
+    rank_span node = dossier_node(&self->file, index);
+    int32_t number = self->first_on_node[index];
+    while (number != NO_DRAFT && (inquiry_finding(self, number)->scope != SCOPE_NODE ||
+                                  inquiry_finding(self, number)->cause == CAUSE_NO_DEVICE))
+        number = self->drafts[number].next_on_node;
+    if (number == NO_DRAFT)
+        number = inquiry_add(self, SCOPE_NODE, count.cause, (int32_t)index);
+    culprit_finding *finding = inquiry_finding(self, number);
+    finding->confirmed |= is_whole(count, node) && count.sure >= 2;
+    if (cause_nature_of(finding->cause) == NATURE_OPEN)
+        finding->cause = cause_graver(finding->cause, count.cause);
+    if (!is_whole(count, node) && finding->alternatives.count == 0)
+        text_list_add(&finding->alternatives,
+                      "these GPUs each by itself, as %zu of the node's never failed: run longer",
+                      count.tested - count.failing);
+    for (size_t i = 0; i < self->run->case_count; i++) {
+        size_t failing = 0;
+        for (size_t j = 0; j < node.count; j++)
+            failing += is_left(inquiry_mark(self, i, (size_t)node.ranks[j]));
+        for (size_t j = 0; failing > 0 && j < node.count; j++) {
+            const study_mark *mark = inquiry_mark(self, i, (size_t)node.ranks[j]);
+            bool alike = cause_is_speed(mark->cause) == cause_is_speed(count.cause) &&
+                         (mark->source != SOURCE_DIRECT || mark->cause == count.cause);
+            if (!is_left(mark) || !(alike || 2 * failing > node.count))
+                continue;
+            inquiry_take(self, number, i, (size_t)node.ranks[j]);
+            inquiry_name(self, number, node.ranks[j]);
+        }
+    }
+}
+
+static void find_node_faults(inquiry *self, size_t index, bool *tried) {
+    rank_span node = dossier_node(&self->file, index);
+    memset(tried, 0, 2 * (self->run->case_count + 1));
+    for (size_t i = 0; i < self->run->case_count; i++)
+        for (size_t j = 0; j < node.count; j++) {
+            const study_mark *mark = inquiry_mark(self, i, (size_t)node.ranks[j]);
+            if (!is_left(mark) || tried[kind_of(self, i, mark)])
+                continue;
+            tried[kind_of(self, i, mark)] = true;
+            kind_count count = count_kind(self, node, kind_of(self, i, mark));
+            if (fails_as_node(count, node))
+                explain_node(self, index, count);
+        }
+}
+
+static size_t count_ports(const char *list) {
+    size_t count = list[0] != '\0';
+    for (; *list; list++)
+        count += *list == ',';
+    return count;
+}
+
+/* Where no pair was pinned, the port has no name: ranks that may share one go together. */
+static int32_t port_draft(inquiry *self, int32_t rank, culprit_cause cause) {
+    int32_t node = self->file.node_of[rank];
+    size_t ports = count_ports(self->run->ranks[rank].inventory.ports);
+    if (self->port_of[rank][0])
+        return inquiry_on_node(self, SCOPE_PORT, cause, node, self->port_of[rank]);
+    for (int32_t number = self->first_on_node[node]; number != NO_DRAFT;
+         number = self->drafts[number].next_on_node) {
+        const draft *item = &self->drafts[number];
+        if (item->finding.scope == SCOPE_PORT &&
+            (item->ranks.count == 0 ||
+             (item->ranks.count + 1) * ports <= dossier_node(&self->file, (size_t)node).count))
+            return number;
+    }
+    return inquiry_add(self, SCOPE_PORT, cause, node);
+}
+
+/* With --share-gpu, several ranks are one device. */
+static int32_t device_draft(inquiry *self, int32_t rank, culprit_cause cause) {
+    const culprit_rank *ranks = self->run->ranks;
+    int32_t node = self->file.node_of[rank];
+    for (int32_t number = self->first_on_node[node];
+         number != NO_DRAFT && ranks[rank].device.uuid[0];
+         number = self->drafts[number].next_on_node) {
+        const draft *item = &self->drafts[number];
+        if (item->finding.scope == SCOPE_DEVICE && item->ranks.count > 0 &&
+            strcmp(ranks[item->ranks.ranks[0]].device.uuid, ranks[rank].device.uuid) == 0)
+            return number;
+    }
+    return inquiry_add(self, SCOPE_DEVICE, cause, node);
+}
+
+static void explain_rank(inquiry *self, int32_t rank) {
+    culprit_cause cause = CAUSE_NONE;
+    bool any = false, only_port = true, sure_port = false, sure_device = false;
+    for (size_t i = 0; i < self->run->case_count; i++) {
+        const study_mark *mark = inquiry_mark(self, i, (size_t)rank);
+        if (!is_left(mark))
+            continue;
+        any = true;
+        cause = cause_graver(cause, mark->cause);
+        only_port &= mark->source == SOURCE_PORT;
+        sure_port |= mark->sure && mark->source == SOURCE_PORT;
+        sure_device |= mark->sure && mark->source != SOURCE_PORT;
+    }
+    if (!any)
+        return;
+    int32_t number = only_port ? port_draft(self, rank, cause) : device_draft(self, rank, cause);
+    culprit_finding *finding = inquiry_finding(self, number);
+    finding->cause = cause_graver(finding->cause, cause);
+    finding->confirmed |= only_port ? sure_port : sure_device;
+    inquiry_name(self, number, rank);
+    for (size_t i = 0; i < self->run->case_count; i++)
+        if (is_left(inquiry_mark(self, i, (size_t)rank)))
+            inquiry_take(self, number, i, (size_t)rank);
+}
+
+void inquiry_explain_rows(inquiry *self) {
+    size_t first = self->draft_count;
+    bool *tried = allocate(2 * (self->run->case_count + 1), sizeof *tried);
+    for (size_t index = 0; index < self->file.node_count; index++) {
+        rank_span node = dossier_node(&self->file, index);
+        size_t failing = 0;
+        for (size_t j = 0; j < node.count; j++)
+            failing += self->failed_on[node.ranks[j]] > 0;
+        if (failing >= 2)
+            find_node_faults(self, index, tried);
+        for (size_t j = 0; j < node.count; j++)
+            if (self->failed_on[node.ranks[j]] > 0)
+                explain_rank(self, node.ranks[j]);
+    }
+    for (size_t number = first; number < self->draft_count; number++)
+        inquiry_find_factors(self, (int32_t)number);
+    free(tried);
+}

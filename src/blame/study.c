@@ -1,0 +1,246 @@
+#include "blame_study.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+static uint16_t capped(uint32_t count) {
+    return count < UINT16_MAX ? (uint16_t)count : UINT16_MAX;
+}
+
+static void count_try(study_mark *mark, bool failed) {
+    if (mark->tries == UINT16_MAX)
+        return;
+    mark->tries++;
+    mark->failures += failed;
+}
+
+static void mark_failed(study_mark *mark, culprit_cause cause, culprit_basis basis) {
+    mark->state = MARK_FAILED;
+    mark->cause = (uint8_t)cause;
+    mark->source = basis == BASIS_VOTE ? SOURCE_VOTE : basis == BASIS_TIE ? SOURCE_TIE : SOURCE_OWN;
+}
+
+static void mark_cells(study *column) {
+    size_t members = 0;
+    for (size_t rank = 0; rank < column->run->rank_count; rank++) {
+        column->cells[rank] = *run_cell(column->run, rank, column->case_index);
+        members += column->cells[rank].in_group != 0;
+    }
+    for (size_t rank = 0; rank < column->run->rank_count; rank++) {
+        const culprit_cell *cell = &column->cells[rank];
+        study_mark *mark = &column->marks[rank];
+        culprit_cause cause = cause_of_failure(cell->seen, cell->cause);
+        bool failed = status_is_failure(cell->seen);
+        bool had_peers = cell->in_group && members > 1;
+        *mark = (study_mark){.joint = cell->in_group, .tries = capped(cell->runs), .owner = -1};
+        if (failed && !(had_peers && survey_is_shared(cause, cell->basis))) {
+            mark_failed(mark, cause, cell->basis);
+            mark->failures = capped(cell->failures ? cell->failures : 1);
+            mark->tries = mark->tries > mark->failures ? mark->tries : mark->failures;
+        } else if (failed || cell->seen == STATUS_BLOCKED) {
+            mark->state = MARK_VICTIM;
+        } else if (cell->seen == STATUS_PASS) {
+            mark->state = MARK_CLEAN;
+        }
+    }
+}
+
+static bool alike(const study *column, size_t a, size_t b) {
+    return column->cells[a].variant == column->cells[b].variant;
+}
+
+/* Whether an outvoted rank again missed the digest that like ranks got. */
+static bool misses_majority(const study *column, const culprit_trial *trial) {
+    for (size_t rank = 0; rank < column->run->rank_count; rank++)
+        if (column->cells[rank].seen == STATUS_PASS && alike(column, rank, (size_t)trial->rank))
+            return column->cells[rank].digest != trial->digest;
+    return false;
+}
+
+static void mark_trial(study *column, const culprit_trial *trial) {
+    study_mark *mark = &column->marks[trial->rank];
+    culprit_cause cause = cause_of_failure(trial->status, trial->cause);
+    bool together = trial->kind == RETEST_TOGETHER;
+    bool failed = status_is_failure(trial->status) && trial->basis != BASIS_TIE &&
+                  !(together && survey_is_shared(cause, trial->basis));
+    bool was_proven = mark->state == MARK_FAILED && mark->source == SOURCE_OWN;
+    if (failed && !was_proven)
+        mark_failed(mark, mark->state == MARK_FAILED ? mark->cause : cause, trial->basis);
+    if (trial->kind == RETEST_SM || (!failed && trial->status != STATUS_PASS))
+        return;
+    bool by_digest = !failed && mark->state == MARK_FAILED && mark->source != SOURCE_OWN;
+    if (!by_digest)
+        count_try(mark, failed);
+    else if (mark->source == SOURCE_VOTE && column->cells[trial->rank].runs == 1)
+        count_try(mark, misses_majority(column, trial));
+}
+
+typedef struct {
+    size_t guilty, steadfast, doubted;
+    uint64_t digest; /* of the doubted ones, if they agree */
+    bool split;
+} tie_count;
+
+/* A tie is broken by a rank that fails a known answer, or that does not repeat its own digest
+ * while another does. Those left are its victims, if they agree with each other. */
+static void break_ties(study *column) {
+    const culprit_run *run = column->run;
+    tie_count *ties = allocate(run->variant_extent.count + 1, sizeof *ties);
+    bool *wavers = allocate(run->rank_count, sizeof *wavers);
+    for (size_t i = 0; i < column->trial_count; i++) {
+        const culprit_trial *trial = column->trials[i];
+        const culprit_cell *cell = &column->cells[trial->rank];
+        if (trial->kind != RETEST_ALONE || cell->basis != BASIS_TIE || trial->digest == 0)
+            continue;
+        wavers[trial->rank] |= trial->digest != cell->digest;
+        ties[cell->variant + 1].steadfast += trial->digest == cell->digest;
+    }
+    for (size_t rank = 0; rank < run->rank_count; rank++) {
+        const culprit_cell *cell = &column->cells[rank];
+        tie_count *tie = &ties[cell->variant + 1];
+        study_mark *mark = &column->marks[rank];
+        if (mark->state != MARK_FAILED || cell->basis != BASIS_TIE)
+            continue;
+        if (wavers[rank] && tie->steadfast > 0)
+            mark->source = SOURCE_OWN;
+        if (mark->source != SOURCE_TIE) {
+            tie->guilty++;
+            continue;
+        }
+        tie->split |= tie->doubted++ > 0 && tie->digest != cell->digest;
+        tie->digest = cell->digest;
+    }
+    for (size_t rank = 0; rank < run->rank_count; rank++) {
+        const tie_count *tie = &ties[column->cells[rank].variant + 1];
+        study_mark *mark = &column->marks[rank];
+        if (mark->state == MARK_FAILED && mark->source == SOURCE_TIE && tie->guilty && !tie->split)
+            *mark = (study_mark){
+                .state = MARK_CLEAN, .joint = mark->joint, .tries = mark->tries, .owner = -1};
+    }
+    free(ties);
+    free(wavers);
+}
+
+/* The link table is capped, so a cell may hold a failure whose pair is not known. */
+static void claim_unlisted(study *column, survey *map) {
+    rank_span ranks = {0};
+    culprit_cause cause = CAUSE_NONE;
+    for (size_t rank = 0; rank < column->run->rank_count; rank++) {
+        const culprit_cell *cell = &column->cells[rank];
+        if (map->ranks[rank].own)
+            cause = CAUSE_COUNT;
+        if (cause == CAUSE_COUNT || column->marks[rank].state != MARK_VICTIM ||
+            !status_is_failure(cell->seen) || map->ranks[rank].fail_zones)
+            continue;
+        span_add(&ranks, (int32_t)rank);
+        cause = cause_graver(cause, cause_of_failure(cell->seen, cell->cause));
+    }
+    if (ranks.count == 0 || cause == CAUSE_COUNT) {
+        free(ranks.ranks);
+        return;
+    }
+    survey_claim *claim = survey_add_claim(map, CLAIM_UNRESOLVED, ranks);
+    claim->cause = cause;
+    claim->count = (survey_count){.tries = 1, .fails = 1};
+}
+
+static void mark_from_survey(study *column, const survey *map) {
+    for (int32_t index = 0; (size_t)index < column->run->rank_count; index++) {
+        const survey_rank *rank = &map->ranks[index];
+        study_mark *mark = &column->marks[index];
+        if (mark->state == MARK_VICTIM && rank->passed && map->symptom == SYMPTOM_FAILURE)
+            mark->state = MARK_CLEAN;
+        if (!rank->convicted || mark->state == MARK_FAILED)
+            continue;
+        survey_count count = survey_tally(map, index, rank->guilty_zones);
+        count.fails += count.fails == 0;
+        *mark = (study_mark){.state = MARK_FAILED,
+                             .cause = rank->cause,
+                             .source = rank->outward ? SOURCE_PORT : SOURCE_PAIRS,
+                             .sure = rank->sure,
+                             .joint = true,
+                             .tries = capped(count.fails + count.passes),
+                             .failures = capped(count.fails),
+                             .owner = -1};
+    }
+}
+
+static void survey_joint_work(study *column) {
+    bool *own = allocate(column->run->rank_count, sizeof *own);
+    for (size_t rank = 0; rank < column->run->rank_count; rank++) {
+        const study_mark *mark = &column->marks[rank];
+        bool vanished = column->run->ranks[rank].state == RANK_LOST && mark->state == MARK_UNTESTED;
+        own[rank] = mark->joint &&
+                    (vanished || (mark->state == MARK_FAILED && mark->source != SOURCE_RATE));
+    }
+    for (survey_symptom symptom = 0; symptom < SYMPTOM_COUNT; symptom++) {
+        survey *map = &column->surveys[symptom];
+        *map = survey_gather(column->file, column->case_index, symptom, column->cells, own);
+        if (!map->ranks)
+            continue;
+        survey_find_boundaries(map);
+        survey_convict(map);
+        survey_claim_the_rest(map);
+        if (symptom == SYMPTOM_FAILURE && column->spec->parts & PART_PAIRS)
+            claim_unlisted(column, map);
+        mark_from_survey(column, map);
+    }
+    free(own);
+}
+
+/* A rank's own failure is confirmed by a rank that passed; a vote, by a clear majority. */
+static void weigh_controls(study *column) {
+    size_t outvoted = 0, controls = 0;
+    for (size_t rank = 0; rank < column->run->rank_count; rank++) {
+        const study_mark *mark = &column->marks[rank];
+        column->clean_count += mark->state == MARK_CLEAN;
+        controls += mark->state == MARK_CLEAN || mark->state == MARK_VICTIM;
+        outvoted += mark->state == MARK_FAILED && mark->source == SOURCE_VOTE;
+    }
+    for (size_t rank = 0; rank < column->run->rank_count; rank++) {
+        study_mark *mark = &column->marks[rank];
+        if (mark->state == MARK_FAILED && mark->source == SOURCE_OWN)
+            mark->sure = column->clean_count > 0;
+        if (mark->state == MARK_FAILED && mark->source == SOURCE_VOTE)
+            mark->sure = controls >= 2 * outvoted;
+    }
+}
+
+study study_open(const dossier *file, size_t case_index) {
+    const culprit_run *run = file->run;
+    const size_t *start = &file->trial_start[case_index];
+    study column = {.file = file,
+                    .run = run,
+                    .case_index = case_index,
+                    .spec = &run->cases[case_index],
+                    .trials = file->trials + start[0],
+                    .trial_count = start[1] - start[0],
+                    .cells = reallocate(NULL, run->rank_count, sizeof(culprit_cell)),
+                    .marks = reallocate(NULL, run->rank_count, sizeof(study_mark)),
+                    .paces = allocate(run->rank_count, sizeof(study_pace))};
+    mark_cells(&column);
+    bool tied = false;
+    for (size_t rank = 0; rank < run->rank_count; rank++) {
+        culprit_cell *cell = &column.cells[rank];
+        if (cell->variant < 0 || (size_t)cell->variant >= run->variant_extent.count)
+            cell->variant = -1;
+        tied |= cell->basis == BASIS_TIE;
+    }
+    for (size_t i = 0; i < column.trial_count; i++)
+        mark_trial(&column, column.trials[i]);
+    if (tied)
+        break_ties(&column);
+    if (column.spec->parts & PART_ALONE)
+        study_judge_paces(&column);
+    survey_joint_work(&column);
+    weigh_controls(&column);
+    return column;
+}
+
+void study_close(study *column) {
+    for (size_t i = 0; i < SYMPTOM_COUNT; i++)
+        survey_free(&column->surveys[i]);
+    free(column->cells);
+    free(column->marks);
+    free(column->paces);
+}
