@@ -43,7 +43,8 @@ static bool compare(bench_rig *rig, const char *keys, int every) {
     model_size size = model_size_of(&job);
     replica_training training;
     replica_model model;
-    rig_require(rig, training_open(&training, &job) && model_open(&model, &rig->device, &size, 1));
+    rig_require(rig, training_open(&training, &job));
+    rig_require(rig, model_open(&model, &rig->device, &size, 1));
     model_initialize(&model, model.state, job.seed);
     double bare = 0, checked = 0;
     for (int round = 0; round < STEPS / every; round++) {

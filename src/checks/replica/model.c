@@ -195,6 +195,29 @@ void model_poison(replica_model *model) {
     fill(model, model->block + model->scratch_at, 0xff, model->bytes - model->scratch_at);
 }
 
+/* Each sequence counts up from a random token, which a model can learn. Every micro-batch holds the
+ * largest token and the largest position. */
+void model_upload_batch(replica_model *model, uint64_t seed) {
+    const model_size *size = &model->size;
+    size_t count = (size_t)model->tokens;
+    int32_t *indices = allocate(3 * count, sizeof *indices);
+    uint64_t period = (uint64_t)size->max_token + 1;
+    for (int64_t b = 0; b < size->batch; b++) {
+        uint64_t start = hash_bytes(seed, &b, sizeof b) % period;
+        for (int64_t t = 0; t < size->sequence; t++) {
+            size_t row = (size_t)(t * size->batch + b);
+            int64_t position = size->max_position - (size->sequence - 1 - t);
+            indices[row] = (int32_t)(row ? (start + (uint64_t)t) % period : period - 1);
+            indices[count + row] = position > 0 ? (int32_t)position : 0;
+            indices[2 * count + row] = (int32_t)(((uint64_t)indices[row] + 1) % period);
+        }
+    }
+    model->ok =
+        model->ok && model->device->ops->device->upload(model->device, model->indices, indices,
+                                                        3 * count * sizeof *indices);
+    free(indices);
+}
+
 bool model_loss(replica_model *model, double *loss) {
     culprit_device *device = model->device;
     size_t count = (size_t)model->tokens;
@@ -210,7 +233,8 @@ bool model_loss(replica_model *model, double *loss) {
 
 /* Grid steps in a gradient of 1: the finest with which the members' sum cannot overflow. */
 float model_grid(const replica_model *model) {
-    return (float)((1 << 30) / model->members);
+    int32_t steps = (1 << 30) / model->members;
+    return (float)steps;
 }
 
 bool model_reduce(replica_model *model) {

@@ -2,8 +2,6 @@
 #include "replica_model.h"
 
 #include <math.h>
-#include <stdlib.h>
-#include <string.h>
 
 typedef struct {
     replica_model *model;
@@ -342,29 +340,6 @@ static void contribute(model_walk *walk, int32_t *contribution) {
     }
 }
 
-/* Each sequence counts up from a random token, which a model can learn. Every micro-batch holds the
- * largest token and the largest position. */
-static void upload_batch(replica_model *model, uint64_t seed) {
-    const model_size *size = &model->size;
-    size_t count = (size_t)model->tokens;
-    int32_t *indices = allocate(3 * count, sizeof *indices);
-    uint64_t period = (uint64_t)size->max_token + 1;
-    for (int64_t b = 0; b < size->batch; b++) {
-        uint64_t start = hash_bytes(seed, &b, sizeof b) % period;
-        for (int64_t t = 0; t < size->sequence; t++) {
-            size_t row = (size_t)(t * size->batch + b);
-            int64_t position = size->max_position - (size->sequence - 1 - t);
-            indices[row] = (int32_t)(row ? (start + (uint64_t)t) % period : period - 1);
-            indices[count + row] = position > 0 ? (int32_t)position : 0;
-            indices[2 * count + row] = (int32_t)(((uint64_t)indices[row] + 1) % period);
-        }
-    }
-    model->ok =
-        model->ok && model->device->ops->device->upload(model->device, model->indices, indices,
-                                                        3 * count * sizeof *indices);
-    free(indices);
-}
-
 void model_prepare(replica_model *model) {
     model_walk walk = {model, .preparing = true};
     forward(&walk);
@@ -376,7 +351,7 @@ void model_prepare(replica_model *model) {
 bool model_pass(replica_model *model, uint64_t seed, int32_t *contribution, trace_depth depth,
                 tensor_digest *trace) {
     model_walk walk = {model, .depth = depth};
-    upload_batch(model, seed);
+    model_upload_batch(model, seed);
     forward(&walk);
     backward(&walk);
     contribute(&walk, contribution);
@@ -393,7 +368,7 @@ bool model_known_answer(replica_model *model, uint64_t seed, tensor_digest *expe
         if (model->device->ops->gemm->precision(model->plans[i]) != model->size.dtype)
             return model->ok;
     model_poison(model);
-    upload_batch(model, seed);
+    model_upload_batch(model, seed);
     convert_weights(&walk);
     look_up(&walk, TOKEN_EMBEDDING, model->d_stream);
     record_activation(&walk, TOKEN_EMBEDDING, "rows", model->d_stream, model->size.width);

@@ -128,6 +128,7 @@ MUST_CHECK bool model_known_answer(replica_model *model, uint64_t seed, tensor_d
 
 /* Between this folder's files. */
 float model_grid(const replica_model *model);
+void model_upload_batch(replica_model *model, uint64_t seed);
 void model_apply(replica_model *model, const tensor_call *call);
 void model_digest(replica_model *model, size_t slot, culprit_dtype dtype, const void *values,
                   size_t count);

@@ -92,7 +92,7 @@ static void the_loss_falls(void **state) {
 static void the_exponential_is_accurate(void **state) {
     (void)state;
     for (int i = -8000; i <= 8000; i++)
-        assert_true(fabs(plain_exp((float)i / 100) / exp((float)i / 100) - 1) < 5e-7);
+        assert_true(fabs(plain_exp((float)i / 100) / exp((double)((float)i / 100)) - 1) < 5e-7);
     assert_true(isnan(plain_exp(NAN)));
     assert_true(plain_exp(-INFINITY) < 1e-34f && isfinite(plain_exp(INFINITY)));
 }
