@@ -31,13 +31,12 @@ static void append_scalar(text_buffer *plan, const char *text) {
 
 static void append_factors(text_buffer *plan, const culprit_case *spec, bool is_env) {
     const char *separator = is_env ? "" : ", ";
-    for (const culprit_factor *factor = spec->factors; factor < spec->factors + spec->factor_count;
-         factor++)
-        if (factor->is_env == is_env) {
+    for (size_t i = 0; i < spec->factor_count; i++)
+        if (spec->factors[i].is_env == is_env) {
             text_append(plan, "%s", separator);
-            append_scalar(plan, factor->key);
+            append_scalar(plan, spec->factors[i].key);
             text_append(plan, ": ");
-            append_scalar(plan, factor->text);
+            append_scalar(plan, spec->factors[i].text);
             separator = ", ";
         }
 }

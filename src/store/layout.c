@@ -161,6 +161,28 @@ static bool reserve_counts(hid_t file, const char *name, const char *description
     return H5Gclose(group) >= 0 && ok;
 }
 
+size_t layout_estimate(const culprit_run *run, const layout_room *room) {
+    enum {
+        STRUCTURES = 65536,
+        A_ROW = 128, /* with what HDF5 adds to its strings */
+    };
+    size_t bytes = STRUCTURES + strlen(run->plan_text) + strlen(run->command_line) +
+                   strlen(run->expected_nodes) + strlen(run->injected);
+    for (size_t c = 0; c < run->case_count; c++) {
+        const culprit_case *spec = &run->cases[c];
+        char *factors = factors_as_json(spec);
+        bytes += sizeof(case_row) + 2 * strlen(factors) + A_ROW * (1 + spec->factor_count);
+        for (size_t i = 0; i < spec->command.count; i++)
+            bytes += A_ROW + strlen(spec->command.items[i]);
+        free(factors);
+    }
+    for (size_t i = 0; i < EVIDENCE_COUNT; i++)
+        bytes += room->rows[i] * schema_packed_size(schema_evidence[i].fields);
+    return bytes + run->rank_count *
+                       (sizeof(culprit_rank) + run->case_count * schema_packed_size(schema_planes) +
+                        room->sample_slots * sizeof(culprit_sample));
+}
+
 static bool close_file(hid_t file, bool ok) {
     int reason = errno;
     bool closed = file >= 0 && H5Fclose(file) >= 0;

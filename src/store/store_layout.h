@@ -18,6 +18,8 @@ typedef struct {
     off_t rows[EVIDENCE_COUNT], filled[EVIDENCE_COUNT], dropped[EVIDENCE_COUNT];
 } layout_places;
 
+/* A little more than the file will take. */
+size_t layout_estimate(const culprit_run *run, const layout_room *room);
 /* Writes the attributes and the cases, and leaves zeros for the rest. Both leave a reason in errno
  * when they fail. */
 MUST_CHECK bool layout_create(const char *path, const culprit_run *run, const layout_room *room,

@@ -67,8 +67,12 @@ static bool validate_cells(culprit_run *run, culprit_error *error) {
                 return FAIL(error, "cell [%zu, %zu] has an unknown status, cause or basis", rank,
                             c);
             if (!within(cell->variant, -1, run->variant_extent.count) ||
-                (cell->variant >= 0 && run->variants[cell->variant].case_index != (int32_t)c))
-                return FAIL(error, "cell [%zu, %zu] names no variant of its case", rank, c);
+                (cell->variant >= 0 && run->variants[cell->variant].case_index != (int32_t)c)) {
+                /* Over NFS, or after a power cut, a cell can arrive before its variant. */
+                if (run->ended > 0)
+                    return FAIL(error, "cell [%zu, %zu] names no variant of its case", rank, c);
+                cell->variant = -1;
+            }
             cell->rate = (float)measure(cell->rate);
             cell->worst_rate = (float)measure(cell->worst_rate);
             cell->worst_at = (float)measure(cell->worst_at);

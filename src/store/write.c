@@ -166,19 +166,23 @@ static bool put_everything(culprit_store *store, culprit_error *error) {
     return ok;
 }
 
-/* Writes the whole run under a hidden name, with every block of the file allocated. */
+static bool reserve_blocks(const culprit_store *store, off_t bytes, culprit_error *error) {
+    int reason = posix_fallocate(store->file.fd, 0, bytes);
+    return reason == 0 || FAIL(error, "cannot reserve %.1f MB for %s: %s", 1e-6 * (double)bytes,
+                               store->file.target, strerror(reason));
+}
+
+/* Writes the whole run under a hidden name, with every block of the file allocated. HDF5 recovers
+ * badly from a full disk, and empties the file first, so room is reserved before it and after. */
 static bool write_draft(culprit_store *store, const char *path, culprit_error *error) {
     struct stat laid_out;
-    if (!draft_open(path, &store->file, error))
+    if (!draft_open(path, &store->file, error) ||
+        !reserve_blocks(store, (off_t)layout_estimate(store->run, &store->room), error))
         return false;
     if (!layout_create(store->file.hidden, store->run, &store->room, &store->places) ||
         fstat(store->file.fd, &laid_out) != 0)
         return cannot_write(store, error);
-    int reason = posix_fallocate(store->file.fd, 0, laid_out.st_size);
-    if (reason != 0)
-        return FAIL(error, "cannot reserve %.1f MB for %s: %s", 1e-6 * (double)laid_out.st_size,
-                    path, strerror(reason));
-    return put_everything(store, error);
+    return reserve_blocks(store, laid_out.st_size, error) && put_everything(store, error);
 }
 
 /* A writer holds a read lock on this byte, far from the file's data. Readers are not hindered by

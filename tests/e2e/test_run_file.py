@@ -245,6 +245,13 @@ def test_a_pass_needs_both_of_its_writes(tmp_path, dataset, status, code):
     assert "gpu02" not in report(path, "hostfile", code)
 
 
+def test_a_killed_run_keeps_its_verdict_without_its_last_rows(tmp_path):
+    path = example(tmp_path / "run.h5", wrong=3, killed=5)
+    with h5py.File(path, "r+") as run:
+        run["filled/variants"][()] = run["filled/events"][()] = 0
+    assert json.loads(report(path, "json", code=1))["findings"][0]["ranks"] == [3]
+
+
 def test_figures_that_are_no_numbers_reach_no_report(tmp_path, original):
     path = shutil.copy(original, tmp_path)
     with h5py.File(path, "r+") as run:

@@ -219,8 +219,8 @@ static void retest_case(culprit_run *run, size_t c) {
     for (bool more = true; more;) {
         blame_round round = blame_next_retests(run, c);
         more = round.count > 0;
-        for (const blame_retest *retest = round.retests; retest < round.retests + round.count;
-             retest++) {
+        for (size_t group = 0; group < round.count; group++) {
+            const blame_retest *retest = &round.retests[group];
             bool bad_pair = false;
             for (size_t i = 0; run->cases[c].parts == PART_PAIRS && i < retest->rank_count; i++)
                 for (size_t k = 0; k < retest->rank_count; k++)
@@ -230,7 +230,7 @@ static void retest_case(culprit_run *run, size_t c) {
                     work((size_t)retest->ranks[i], retest->kind == RETEST_SM ? 0 : c);
                 culprit_trial trial = {.case_index = (int32_t)c,
                                        .round = round.round,
-                                       .group = (int32_t)(retest - round.retests),
+                                       .group = (int32_t)group,
                                        .rank = retest->ranks[i],
                                        .kind = retest->kind,
                                        .status = bad_pair ? STATUS_WRONG : result.status,
