@@ -106,10 +106,10 @@ DTYPE_INLINE void dtype_store(culprit_dtype type, void *array, size_t index, uin
 
 /* value / 2^shift, to the nearest with ties to even. The value is below 2^63. */
 DTYPE_INLINE uint64_t shift_rounding(uint64_t value, int shift) {
+    if (shift >= 64 || shift <= -64)
+        return 0;
     if (shift <= 0)
         return value << -shift;
-    if (shift >= 64)
-        return 0;
     return (value + low_bits(shift - 1) + ((value >> shift) & 1)) >> shift;
 }
 
@@ -120,7 +120,7 @@ DTYPE_INLINE uint64_t dtype_compose(culprit_dtype type, bool negative, uint64_t 
     dtype_format format = dtype_format_of(type);
     int width = 8 * format.bytes;
     if (format.exponent_bits == 0) {
-        uint64_t whole = exponent < 64 ? shift_rounding(magnitude, -exponent) : 0;
+        uint64_t whole = shift_rounding(magnitude, -exponent);
         return (negative ? 0 - whole : whole) & low_bits(width);
     }
     uint64_t sign = (uint64_t)negative << (width - 1);
