@@ -29,17 +29,18 @@ static bool record_trials(coordinator *lead, const blame_round *round) {
         const blame_retest *retest = &round->retests[group];
         for (size_t i = 0; i < retest->rank_count; i++) {
             const culprit_result *answer = &lead->ranks[retest->ranks[i]].answer;
-            culprit_trial trial = {.case_index = (int32_t)lead->case_index,
-                                   .round = round->round,
-                                   .group = (int32_t)group,
-                                   .rank = retest->ranks[i],
-                                   .kind = (uint8_t)retest->kind,
-                                   .status = answer->status,
-                                   .cause = answer->cause,
-                                   .basis = answer->basis,
-                                   .mismatches = answer->mismatches,
-                                   .digest = answer->digest,
-                                   .rate = (float)answer->rate};
+            culprit_trial trial = {
+                .case_index = (int32_t)lead->case_index,
+                .round = round->round,
+                .group = (int32_t)group,
+                .rank = retest->ranks[i],
+                .kind = (uint8_t)retest->kind,
+                .status = answer->status,
+                .cause = answer->cause,
+                .basis = answer->basis,
+                .mismatches = answer->mismatches,
+                .digest = answer->digest,
+                .rate = (float)(answer->worst_rate > 0 ? answer->worst_rate : answer->rate)};
             SET_FIELD(trial.port, "%s", retest->port);
             recorded &= run_add_trial(lead->run, &trial) >= 0;
         }
