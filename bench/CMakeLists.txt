@@ -48,3 +48,7 @@ if(CULPRIT_TESTS)
   add_dependencies(report-scale culprit)
   set_target_properties(report-scale PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bench)
 endif()
+
+add_executable(explain-speed explain_speed.c)
+target_link_libraries(explain-speed PRIVATE culprit_explain)
+set_target_properties(explain-speed PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bench)

@@ -134,7 +134,7 @@ static int explain_jobs(const explain_options *options) {
         if (read_log(reader, options->logs[i])) {
             jobs[i] = explain_conclude(reader);
             text_list_add(&files, "%s", name_of(options->logs[i]));
-            text_make_printable(files.items[i]);
+            explain_clean_name(files.items[i]);
             code = jobs[i].cause == CAUSE_UNKNOWN ? code : EXIT_PASS;
         } else {
             code = EXIT_USAGE;

@@ -24,8 +24,7 @@ static void learn_named_laggard(explain_reader *reader, const rule_match *match)
     if (!pattern_find(&list, match->line->text + from, match->at - from, groups))
         return;
     sole_number *rank = &reader->sightings[match->rule - explain_rules].rank;
-    int64_t number = span_number(groups[0]);
-    sole_number_add(rank, number <= INT32_MAX ? (int32_t)number : -1);
+    sole_number_add(rank, span_rank(groups[0]));
     rank->differs |= groups[1].length > 0;
 }
 
@@ -89,7 +88,8 @@ static bool is_point_to_point(const rank_state *state) {
 static bool same_call(const rank_state *a, const rank_state *b) {
     const char *name = a->operation;
     bool sizes_may_differ = strstr(name, "ALLTOALL") || strstr(name, "ALL_TO_ALL") ||
-                            strcmp(name, "GATHER") == 0 || strcmp(name, "SCATTER") == 0;
+                            strcmp(name, "GATHER") == 0 || strcmp(name, "SCATTER") == 0 ||
+                            a->elements < 0 || b->elements < 0;
     return strcmp(name, b->operation) == 0 && (sizes_may_differ || a->elements == b->elements);
 }
 

@@ -123,14 +123,17 @@ static suspect first_of_role(const explain_reader *reader, rule_role role) {
 }
 
 static bool explains(suspect warning, suspect symptom) {
-    /* Different NCCL versions can stall or break any exchange between ranks. */
-    bool fits = (symptom.rule->fits >> warning.rule->cause & 1) ||
-                (warning.rule->fact == INFERRED_NCCL_VERSIONS &&
-                 symptom.rule->role == ROLE_REMOTE && (symptom.rule->flags & RULE_TIMEOUT));
-    if (warning.rule->fact == INFERRED_NCCL_VERSIONS && symptom.rule->role == ROLE_SYMPTOM)
+    const explain_rule *hint = warning.rule, *error = symptom.rule;
+    if (hint->role != ROLE_WARNING || !(hint->flags & RULE_EXPLAINS) || is_stale(warning, symptom))
         return false;
-    return warning.rule->role == ROLE_WARNING && (warning.rule->flags & RULE_EXPLAINS) && fits &&
-           !is_stale(warning, symptom);
+    /* Different NCCL versions can stall or break an exchange, but not a process by itself. */
+    if (hint->fact == INFERRED_NCCL_VERSIONS)
+        return error->role != ROLE_SYMPTOM &&
+               ((error->flags & RULE_TIMEOUT) || (error->fits & FITS(LIBRARY_MISMATCH)));
+    /* A process can die of anything, so a stray warning does not say what its death was. */
+    if ((error->flags & RULE_ENDING) || (error->fits & FITS(PREEMPTED)))
+        return hint->cause == CAUSE_NETWORK && (error->fits & FITS(NETWORK));
+    return error->fits >> hint->cause & 1;
 }
 
 static bool stands_alone(suspect candidate, suspect unused) {

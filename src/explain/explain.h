@@ -37,6 +37,8 @@ typedef struct {
 typedef struct explain_reader explain_reader;
 
 NEVER_NULL explain_reader *explain_open(void);
+/* Makes a log's name one printable line, in place, as explanations have it. */
+void explain_clean_name(char *name);
 /* Starts the next log. `rank` is that of the one process that wrote it, or -1. */
 void explain_begin(explain_reader *reader, const char *name, int32_t rank);
 void explain_feed(explain_reader *reader, const void *bytes, size_t length);

@@ -83,6 +83,7 @@ typedef struct {
     keyed_table processes;
     int32_t world;
     bool labels_are_launchers;
+    bool hosts_are_prefixed;     /* as pdsh does for DeepSpeed: a traceback began with "host: " */
     char listed_host[NAME_SIZE]; /* of the entry being read in torchrun's summary */
     int32_t listed_rank;
     sole_number failed_rank, failed_task;
@@ -140,6 +141,7 @@ struct explain_reader {
 
 /* origin.c */
 line_origin origin_of(const explain_reader *reader, const rule_match *match);
+text_span origin_bare_host(const log_line *line); /* of "host: ..." */
 void mention_set(mention *where, const explain_reader *reader, const rule_match *match);
 
 /* reader.c */

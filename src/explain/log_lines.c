@@ -77,7 +77,13 @@ static void take_byte(line_splitter *splitter, unsigned char byte) {
     }
 }
 
-/* Copies whole words of printable ASCII, which is nearly all of any log. */
+/* Bytes that end a line, start an escape, or may end a character that `straighten` replaces. */
+static const bool needs_care[256] = {
+    [0] = true,    ['\t'] = true, ['\n'] = true, ['\r'] = true, [ESC] = true,  [0x98] = true,
+    [0x99] = true, [0x9c] = true, [0x9d] = true, [0xa0] = true, [0xbf] = true,
+};
+
+/* Printable ASCII, which is nearly all of any log, goes a word at a time. */
 static size_t copy_plain(line_splitter *splitter, const unsigned char *bytes, size_t length) {
     const uint64_t ones = 0x0101010101010101u;
     size_t room = LINE_CAPACITY - splitter->length;
@@ -90,7 +96,7 @@ static size_t copy_plain(line_splitter *splitter, const unsigned char *bytes, si
             break;
         memcpy(to + copied, &word, sizeof word);
     }
-    for (; copied < limit && bytes[copied] >= ' ' && bytes[copied] < 0x80; copied++)
+    for (; copied < limit && !needs_care[bytes[copied]]; copied++)
         to[copied] = (char)bytes[copied];
     splitter->length += copied;
     return copied;
@@ -100,7 +106,7 @@ void lines_feed(line_splitter *splitter, const void *bytes, size_t length) {
     const unsigned char *next = bytes;
     while (length > 0) {
         size_t used = 1;
-        if (splitter->escape == ESCAPE_NONE && *next >= ' ' && *next < 0x80)
+        if (splitter->escape == ESCAPE_NONE && !needs_care[*next])
             used = copy_plain(splitter, next, length);
         else
             take_byte(splitter, *next);

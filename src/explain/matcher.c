@@ -144,12 +144,6 @@ bool pattern_find(lazy_pattern *pattern, const char *text, size_t length, text_s
     return run_pattern(pattern, 0, text, 0, length, groups);
 }
 
-static text_span named_group(const lazy_pattern *pattern, const char *name,
-                             const text_span *groups) {
-    int number = pcre2_substring_number_from_name(pattern->code, (PCRE2_SPTR)name);
-    return number > 0 && number <= MATCH_GROUPS ? groups[number - 1] : (text_span){0};
-}
-
 static size_t before(size_t at, size_t distance) {
     return at > distance ? at - distance : 0;
 }
@@ -158,6 +152,7 @@ static size_t after(const log_line *line, size_t at, size_t distance) {
     return at + distance < line->length ? at + distance : line->length;
 }
 
+/* Source code and advice quote a message's words, but not the values that a pattern captures. */
 static bool fits_surroundings(rule_state *state, const rule_match *match) {
     static lazy_pattern quoting = {explain_quoting, NULL};
     const char *text = match->line->text;
@@ -167,7 +162,7 @@ static bool fits_surroundings(rule_state *state, const rule_match *match) {
         return false;
     if (state->unless.source && run_pattern(&state->unless, 0, text, from, to, NULL))
         return false;
-    return match->rule->role == ROLE_FACT ||
+    return match->rule->role == ROLE_FACT || match->groups[0].text ||
            !run_pattern(&quoting, 0, text, before(match->at, QUOTING_BEFORE), match->at, NULL);
 }
 
@@ -183,8 +178,8 @@ static void try_rule(const log_line *line, size_t index, size_t at, const match_
         if (!run_pattern(&state->pattern, PCRE2_ANCHORED, line->text, at,
                          after(line, at, PATTERN_REACH), match.groups))
             return;
-        match.rank = named_group(&state->pattern, "rank", match.groups);
-        match.node = named_group(&state->pattern, "node", match.groups);
+        if (rule->flags & RULE_NAMES_NODE)
+            match.node = match.groups[0];
     }
     if (rule->role != ROLE_FACT) {
         state->tried_in = machine.scans;
@@ -224,4 +219,9 @@ int64_t span_number(text_span span) {
         number = 10 * number + (span.text[i] - '0');
     }
     return number;
+}
+
+int32_t span_rank(text_span span) {
+    int64_t number = span_number(span);
+    return number >= 0 && number <= INT32_MAX ? (int32_t)number : -1;
 }

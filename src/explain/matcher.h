@@ -21,7 +21,7 @@ typedef struct {
     const log_line *line;
     size_t at; /* where the anchor starts */
     text_span groups[MATCH_GROUPS];
-    text_span rank, node;
+    text_span node; /* with RULE_NAMES_NODE */
 } rule_match;
 
 typedef struct {
@@ -42,6 +42,7 @@ bool pattern_find(lazy_pattern *pattern, const char *text, size_t length, text_s
 
 /* From -1 up; SPAN_NO_NUMBER for anything else, or past 18 digits. */
 int64_t span_number(text_span span);
+int32_t span_rank(text_span span); /* or -1 */
 #define SET_SPAN(field, span)                                                                      \
     SET_FIELD(field, "%.*s", (int)(span).length, (span).text ? (span).text : "")
 

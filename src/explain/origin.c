@@ -11,18 +11,13 @@ enum {
     EXCERPT_BEFORE = 170,
 };
 
-static int32_t rank_number(text_span span) {
-    int64_t number = span_number(span);
-    return number >= 0 && number <= INT32_MAX ? (int32_t)number : -1;
-}
-
 /* Reads digits that `ending` follows. */
 static int32_t number_before(const char *text, const char *ending) {
     size_t digits = 0;
     while (digits < 10 && isdigit((unsigned char)text[digits]))
         digits++;
     return strncmp(text + digits, ending, strlen(ending)) == 0
-               ? rank_number((text_span){text, digits})
+               ? span_rank((text_span){text, digits})
                : -1;
 }
 
@@ -57,30 +52,64 @@ static void read_tags(const char *text, size_t length, line_origin *origin) {
     }
 }
 
-static text_span read_node(const char *text, size_t length, uint64_t *process) {
+static const char *back_over(const char *start, const char *at, const char *also) {
+    while (at > start && (isdigit((unsigned char)at[-1]) ||
+                          (also && (isalpha((unsigned char)at[-1]) || strchr(also, at[-1])))))
+        at--;
+    return at;
+}
+
+/* The last of NCCL's "host:process:thread [device] ". */
+static text_span read_nccl_prefix(const char *text, size_t length, uint64_t *process) {
+    for (const char *tag; (tag = memrchr(text, '[', length)); length = (size_t)(tag - text)) {
+        if (tag == text || tag[-1] != ' ' || number_before(tag + 1, "] ") < 0)
+            continue;
+        const char *thread = back_over(text, tag - 1, NULL);
+        if (thread == tag - 1 || thread == text || thread[-1] != ':')
+            continue;
+        const char *id = back_over(text, thread - 1, NULL);
+        if (id == thread - 1 || id == text || id[-1] != ':')
+            continue;
+        const char *host = back_over(text, id - 1, "_.-");
+        const char *hour = back_over(text, id - 1, NULL);
+        if (id - 1 - hour == 2 && tag - id == sizeof "00:00" && (hour == host || hour[-1] == 'T'))
+            continue; /* a time of day */
+        *process = hash_bytes(0, host, (size_t)(thread - host)) | 1;
+        return (text_span){host, (size_t)(id - 1 - host)};
+    }
+    return (text_span){0};
+}
+
 #define HOST "([a-z0-9][\\w.-]{0,100}+)"
-    static lazy_pattern nccl = {
-        "(?<![\\w.-])" HOST ":(\\d++):\\d++ \\[\\d++\\] (?!.*:\\d+:\\d+ \\[\\d+\\] )", NULL};
+/* Where loggers put a level, a file or a counter just as launchers put a host. */
+#define LIKELY_HOST                                                                                \
+    "(?=[a-z_.-]*\\d)(?!\\d+[:-]|rank|step|epoch|iter|cuda|python|default|gpu\\d:|[EWIF]\\d{4}"    \
+    ")" HOST "(?<!\\.py|\\.cc|\\.cu|\\.cpp|\\.sh|\\.c|\\.h)"
+
+text_span origin_bare_host(const log_line *line) {
+    static lazy_pattern prefix = {"^" LIKELY_HOST ": ", NULL};
+    text_span groups[MATCH_GROUPS];
+    return pattern_find(&prefix, line->text, line->length, groups) ? groups[0] : (text_span){0};
+}
+
+static text_span read_node(const explain_reader *reader, const rule_match *match,
+                           uint64_t *process) {
     static lazy_pattern prefix = {
         "^(?:\\d+: )?(?|"
-        "\\[(?!default|rank|\\d+:)" HOST ":\\d+(?: *:\\d+)*\\]|" /* torchrun, Open MPI, UCX */
-        "\\[[\\d.]+\\] \\[" HOST ":\\d+ *:\\d+\\]|"              /* UCX */
-        "(?:[a-z]{3} +\\d+ [\\d:.]{8,15}|\\d{4}-\\S+) " HOST " (?:kernel|[\\w.-]+\\[\\d+\\]): |"
-        "slurmstepd-" HOST ": |"
-        /* pdsh, as DeepSpeed uses it, and nccl-tests. A name has a digit; a level or label not. */
-        "(?!rank|step|epoch|iter|gpu\\d:|cuda|python|worker\\d|\\d+[:-]|mlx|[EWIF]\\d{4})(?=[\\w.-]"
-        "*\\d)" HOST ": )",
+        "\\[" LIKELY_HOST ":\\d+(?: *:\\d+)*\\]|"   /* torchrun, Open MPI, UCX */
+        "\\[[\\d.]+\\] \\[" HOST ":\\d+ *:\\d+\\]|" /* UCX */
+        "(?:[a-z]{3} +\\d+ [\\d:.]{8,15}|\\d{4}-\\S+) (?!(?-i)[A-Z]+ )" HOST
+        " (?:kernel|[\\w.-]+\\[\\d+\\]): |" /* syslog */
+        "slurmstepd-" HOST ": |" HOST ": Test (?:CUDA|NCCL) failure)",
         NULL};
-    text_span groups[MATCH_GROUPS];
-    size_t from = length > LINE_HEAD ? length - LINE_HEAD : 0;
-    if (memmem(text + from, length - from, "] ", 2) &&
-        pattern_find(&nccl, text + from, length - from, groups)) {
-        *process = hash_bytes(0, groups[0].text, groups[0].length + 1 + groups[1].length) | 1;
+    const char *text = match->line->text;
+    size_t from = match->at > LINE_HEAD ? match->at - LINE_HEAD : 0;
+    text_span node = read_nccl_prefix(text + from, match->at - from, process), groups[MATCH_GROUPS];
+    if (node.text)
+        return node;
+    if (pattern_find(&prefix, text, match->line->length, groups))
         return groups[0];
-    }
-    return pattern_find(&prefix, text, length < LINE_HEAD ? length : LINE_HEAD, groups)
-               ? groups[0]
-               : (text_span){0};
+    return reader->roster.hosts_are_prefixed ? origin_bare_host(match->line) : node;
 }
 
 line_origin origin_of(const explain_reader *reader, const rule_match *match) {
@@ -92,10 +121,8 @@ line_origin origin_of(const explain_reader *reader, const rule_match *match) {
         read_tags(text, from < LINE_HEAD ? from : LINE_HEAD, &origin);
     if (origin.label < 0)
         origin.label = number_before(text + strspn(text, " "), ": ");
-    origin.node = match->node.text ? match->node : read_node(text, match->at, &origin.process);
+    origin.node = match->node.text ? match->node : read_node(reader, match, &origin.process);
 
-    if (match->rank.text)
-        origin.rank = rank_number(match->rank);
     if (reader->log_rank >= 0)
         origin.rank = reader->log_rank;
     const known_process *process = keyed_find(&reader->roster.processes, origin.process);

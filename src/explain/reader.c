@@ -93,10 +93,13 @@ static void note_frame(explain_reader *reader, const rule_match *match) {
 static void learn(explain_reader *reader, const rule_match *match) {
     rule_fact fact = match->rule->fact;
     reader->fact_line[fact] = match->line->number;
+    if ((fact == FACT_TRACEBACK || fact == FACT_LAUNCHER) && origin_bare_host(match->line).text)
+        reader->roster.hosts_are_prefixed = true;
     if (fact == FACT_TRACEBACK) {
         reader->place[0] = '\0';
         reader->place_is_own = false;
     } else if (fact == FACT_FRAME) {
+        reader->fact_line[FACT_TRACEBACK] = match->line->number; /* its head may be cut off */
         note_frame(reader, match);
     } else if (fact == FACT_PROGRESS) {
         reader->progress++;
@@ -165,10 +168,16 @@ static void end_log(explain_reader *reader) {
     reader->failure_line = 0;
 }
 
+void explain_clean_name(char *name) {
+    text_make_printable(name);
+    while ((name = strchr(name, '\n')))
+        *name = '?';
+}
+
 void explain_begin(explain_reader *reader, const char *name, int32_t rank) {
     end_log(reader);
     text_list_add(&reader->logs, "%s", name);
-    text_make_printable(reader->logs.items[reader->logs.count - 1]);
+    explain_clean_name(reader->logs.items[reader->logs.count - 1]);
     reader->log_rank = rank;
 }
 

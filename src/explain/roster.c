@@ -4,11 +4,6 @@
 #include <signal.h>
 #include <string.h>
 
-static int32_t small_number(text_span span) {
-    int64_t number = span_number(span);
-    return number >= 0 && number <= INT32_MAX ? (int32_t)number : -1;
-}
-
 static void place_rank(job_roster *roster, uint64_t key, int32_t rank, int32_t ranks,
                        text_span node) {
     known_process *process = keyed_add(&roster->processes, key, sizeof *process, MOST_RANKS);
@@ -41,15 +36,15 @@ void roster_learn(explain_reader *reader, const rule_match *match) {
     switch (match->rule->fact) {
     case FACT_MEMBER: {
         line_origin origin = origin_of(reader, match);
-        int32_t ranks = small_number(groups[1]);
+        int32_t ranks = span_rank(groups[1]);
         if (origin.process)
-            place_rank(roster, origin.process, small_number(groups[0]), ranks, origin.node);
+            place_rank(roster, origin.process, span_rank(groups[0]), ranks, origin.node);
         roster->world = ranks > roster->world ? ranks : roster->world;
         break;
     }
     case FACT_WORLD:
-        if (small_number(groups[0]) > roster->world)
-            roster->world = small_number(groups[0]);
+        if (span_rank(groups[0]) > roster->world)
+            roster->world = span_rank(groups[0]);
         break;
     case FACT_LAUNCHER:
         roster->labels_are_launchers = true;
@@ -58,18 +53,20 @@ void roster_learn(explain_reader *reader, const rule_match *match) {
         SET_SPAN(roster->listed_host, groups[0]);
         break;
     case FACT_FAILED_RANK:
-        roster->listed_rank = small_number(groups[0]);
+        roster->listed_rank = span_rank(groups[0]);
         break;
     case FACT_FAILED_CODE:
         end_listed_failure(roster, groups[0]);
         break;
     case FACT_FAILED_TASK:
+        if (groups[3].text && roster->failed_task.seen)
+            break; /* srun itself kills the tasks that are left */
         sole_name_add(&roster->failed_task_node, groups[0].text, groups[0].length);
-        sole_number_add(&roster->failed_task, small_number(groups[1]));
+        sole_number_add(&roster->failed_task, span_rank(groups[1]));
         roster->failed_task.differs |= groups[2].length > 0;
         break;
     case FACT_FAILED_PROCESS:
-        sole_number_add(&roster->failed_task, small_number(groups[0]));
+        sole_number_add(&roster->failed_task, span_rank(groups[0]));
         sole_name_add(&roster->failed_task_node, groups[1].text, groups[1].length);
         break;
     default:

@@ -28,7 +28,7 @@
     "not a failure|to avoid OOM"
 #define ONLY_INFO "NCCL INFO"
 #define IMPORT_WARNING "WARN|Failed to import|Unable to import|fall(?:ing|s)? ?back"
-#define NODE "(?<node>[a-z0-9][\\w.-]{0,100})"
+#define NODE "([a-z0-9][\\w.-]{0,100})"
 #define VERSION "(\\d{1,2})\\.(\\d)\\b"
 
 #define FIND_THE_KERNEL                                                                            \
@@ -56,10 +56,11 @@ const explain_rule explain_rules[] = {
      .says = "An index was outside its embedding or its number of classes."},
     {LIKELY(BAD_INDEX), .anchors = "is out of bounds for dimension", .near = "IndexError|RuntimeError",
      .says = "An index was outside its tensor."},
-    {WARNING(BAD_INDEX), .anchors = "Token indices sequence length is longer than", .flags = RULE_EXPLAINS,
+    {WARNING(BAD_INDEX), .anchors = "Token indices sequence length is longer than",
      .says = "The tokenizer made a sequence longer than the model's positions. Unless the program cuts it, it indexes past the position embedding."},
-    {PROOF(DEVICE_ASSERT), .anchors = "Assertion", .pattern = "Assertion (?!failed)", .unless = INDEX_TEST,
-     .near = "thread: ?\\[", .says = "An assertion failed inside a kernel."},
+    {PROOF(DEVICE_ASSERT), .anchors = "Assertion", .near = "thread: ?\\[",
+     .pattern = "Assertion (?!failed)(?!.{0,200}?(?:" INDEX_TEST "))",
+     .says = "An assertion failed inside a kernel."},
     {LIKELY(DEVICE_ASSERT), .anchors = "device-side assert triggered|CUDA_ERROR_ASSERT|cudaErrorAssert",
      .fits = FITS(BAD_INDEX),
      .says = "An assertion failed inside a kernel, but the log does not hold its text.",
@@ -212,8 +213,10 @@ const explain_rule explain_rules[] = {
      .says = "A forked child used CUDA after its parent had started it."},
     {PROOF(FORK_AFTER_INIT), .anchors = "initialization error|CUDA_ERROR_NOT_INITIALIZED|cudaErrorInitializationError",
      .near = "cuda", .within = FACT_FORKED_FRAME, .says = "CUDA failed to start in a forked worker process."},
-    {WARNING(FORK_AFTER_INIT), .anchors = "os.fork() was called", .flags = RULE_EXPLAINS,
-     .says = "The program forked after JAX had started."},
+    {LIKELY(FORK_AFTER_INIT), .anchors = "could not retrieve CUDA device count: CUDA_ERROR_NOT_INITIALIZED",
+     .says = "TensorFlow found CUDA unusable after it had started, as it is in a forked child."},
+    {WARNING(FORK_AFTER_INIT), .anchors = "os.fork() was called",
+     .says = "The program forked after JAX had started. The child cannot use the GPU."},
     {FACT(FORKED_FRAME), .anchors = "in _worker_loop|popen_fork.py|in DataLoader worker process|Process ForkPoolWorker|Process ForkProcess"},
 
     /* Ranks and GPUs. */
@@ -304,8 +307,11 @@ const explain_rule explain_rules[] = {
      .unless = "OOMKilled\\W+false", .says = "The host ran out of memory (not the GPU).",
      .action = "Ask for more host memory, or use fewer data-loader workers and load the checkpoint once for each node."},
     {PROOF(HOST_LIMITS), .anchors = "srun: error: ", .pattern = "srun: error: " NODE ": tasks? [\\d,-]+: Out Of Memory",
-     .says = "The host ran out of memory (not the GPU).",
+     .flags = RULE_NAMES_NODE,     .says = "The host ran out of memory (not the GPU).",
      .action = "Ask for more host memory, or use fewer data-loader workers and load the checkpoint once for each node."},
+    {LIKELY(HOST_LIMITS), .anchors = "is killed by signal: Killed",
+     .says = "One data-loader worker got SIGKILL, which the kernel sends when the host's memory runs out.",
+     .action = "Ask for more host memory, or use fewer workers. The node's dmesg shows the kill."},
     {LIKELY(HOST_LIMITS), .anchors = "Too many open files|received 0 items of ancdata|can't start new thread|"
                                      "pthread_create failed|fork: Resource temporarily unavailable",
      .unless = HANDLED, .says = "The job reached its limit of open files or of processes.",
@@ -329,8 +335,8 @@ const explain_rule explain_rules[] = {
      .says = "An NVSwitch reported a fatal error.", .action = "Avoid this node until an admin has reset its GPUs and NVSwitches."},
     {PROOF(FABRIC), .anchors = "IO_PAGE_FAULT", .near = "nvidia|mlx5", .flags = RULE_KERNEL,
      .says = "The IOMMU blocked a GPU's or an adapter's direct memory access."},
-    {WARNING(FABRIC), .anchors = "DMAR: [DMA|IO_PAGE_FAULT", .unless = "nvidia|mlx5", .flags = RULE_EXPLAINS | RULE_KERNEL,
-     .says = "The IOMMU blocked a device's direct memory access."},
+    {WARNING(FABRIC), .anchors = "DMAR: [DMA|IO_PAGE_FAULT", .unless = "nvidia|mlx5", .flags = RULE_KERNEL,
+     .says = "The IOMMU blocked a device's direct memory access. If that device is a GPU or an adapter, peer access is broken."},
     {LIKELY(FABRIC), .anchors = "Got completion", .pattern = COMPLETION("4"), .flags = RULE_ANYONE,
      .says = "The network adapter was refused access to GPU memory, as when PCIe ACS or the IOMMU breaks GPUDirect RDMA.",
      .action = "If NCCL_NET_GDR_LEVEL=LOC cures it, an admin should turn off PCIe ACS, or put the IOMMU in pass-through mode."},
@@ -353,6 +359,9 @@ const explain_rule explain_rules[] = {
      .says = "The driver reported an uncorrectable error in a GPU's memory."},
     {PROOF(GPU_HARDWARE), .anchors = "Xid (", .pattern = XID("62|74|79|119|120|143|149"), .flags = RULE_KERNEL,
      .says = "The driver reported a fault of a GPU, its firmware or its link."},
+    {PROOF(GPU_HARDWARE), .anchors = "Xid (|caused by previous Xid 1", .flags = RULE_KERNEL,
+     .pattern = XID("14[4-8]|150") ".{0,80} Fatal|caused by previous Xid 1(?:4[4-9]|50)",
+     .says = "The driver reported a fatal NVLink error."},
     {WARNING(GPU_HARDWARE), .anchors = "Xid (", .pattern = XID("63|92|121"), .flags = RULE_KERNEL,
      .says = "The driver corrected or remapped errors on a GPU. That does not stop a job, but `culprit launch quick` shows its counters."},
 
@@ -380,7 +389,7 @@ const explain_rule explain_rules[] = {
     {PROOF(PREEMPTED), .anchors = "DUE TO PREEMPTION|TERM_PREEMPT|Preempted by|PreemptionByScheduler|"
                                   "compute.instances.preempted|spot instance interruption|spot interruption notice|"
                                   "Pod was terminated in response to imminent node shutdown",
-     .unless = "Sequence group|KV cache|\\bno spot", .flags = RULE_ANYONE, .says = "The scheduler or the cloud took the job's nodes away."},
+     .unless = "Preempted by (?!.{0,120} on node)|\\bno spot", .flags = RULE_ANYONE, .says = "The scheduler or the cloud took the job's nodes away."},
     {LIKELY(PREEMPTED), .anchors = "DUE TO TIME LIMIT|job killed: walltime|TERM_RUNLIMIT|was active longer than specified deadline",
      .flags = RULE_ANYONE | RULE_YIELDS | RULE_ENDING, .says = "The job reached its time limit.",
      .action = "Ask for more time, or save checkpoints and resume. If the output stops long before the limit, the job hung there."},
@@ -442,10 +451,17 @@ const explain_rule explain_rules[] = {
      .anchors = "no CUDA-capable device is detected|No CUDA GPUs are available|no GPUs found|No visible GPU devices",
      .unless = "failed call to cuInit|" HANDLED, .says = "The process saw no GPU.",
      .action = "Run `culprit doctor` where the job runs: it checks the driver and CUDA_VISIBLE_DEVICES. Check that the job asked the scheduler for GPUs."},
+    {SYMPTOM(FITS(DRIVER_MISMATCH) | FITS(FABRIC) | FITS(HOST_LIMITS) | FITS(RANK_MAPPING)), .anchors = "Cuda failure ",
+     .pattern = "Cuda failure (?:\\d+ )?'(?:invalid argument|operation not supported|OS call failed|invalid resource handle)",
+     .unless = ONLY_INFO, .says = "The driver refused a call that NCCL makes to share memory between ranks.",
+     .action = "Try NCCL_CUMEM_HOST_ENABLE=0, NCCL_NVLS_ENABLE=0 and NCCL_P2P_DISABLE=1 in turn. `culprit doctor` checks the driver and the limits."},
+    {SYMPTOM(FITS(HOST_LIMITS) | FITS(FORK_AFTER_INIT)), .anchors = ") exited unexpectedly", .near = "DataLoader worker \\(pid(?:\\(s\\))? \\d",
+     .flags = RULE_ENDING, .says = "A data loader's worker died without a word.",
+     .action = "Rerun with num_workers=0 to see its error. If that passes, check `df /dev/shm` and the host's memory."},
     {SYMPTOM(FITS(HOST_LIMITS) | FITS(PREEMPTED)),
      .anchors = "exitcode: -9|Signal 9 (SIGKILL)|with signal SIGKILL|signal 9 (Killed)|return code = -9|"
-                "is killed by signal: Killed|exit code 137|Signals.SIGKILL: 9",
-     .unless = "forcefully", .flags = RULE_ENDING, .says = "A process was killed with SIGKILL, as the kernel does when the host's memory runs out.",
+                "exit code 137|Signals.SIGKILL: 9|: Killed| Killed    ",
+     .unless = "forcefully|Out of memory", .flags = RULE_ENDING, .says = "A process was killed with SIGKILL, as the kernel does when the host's memory runs out.",
      .action = "Look for an out-of-memory kill in the node's dmesg or in `sacct -j JOB -o state,maxrss`, and add that to these logs."},
     {SYMPTOM(FITS(HOST_LIMITS) | FITS(LIBRARY_MISMATCH)),
      .anchors = "exitcode: -7|Signal 7 (SIGBUS)|signal SIGBUS|Bus error|return code = -7", .unless = "PCIe Bus Error",
@@ -457,23 +473,27 @@ const explain_rule explain_rules[] = {
      .action = "Rerun with PYTHONFAULTHANDLER=1 to see where. `culprit doctor --python PATH` finds mixed libraries."},
     {SYMPTOM(FITS(NETWORK) | FITS(GPU_HARDWARE) | FITS(HOST_LIMITS)),
      .anchors = "Node failure on |DUE TO NODE FAILURE|lost communication with a remote daemon",
-     .pattern = "Node failure on " NODE "|DUE|lost", .flags = RULE_ENDING, .fact = FACT_NODE_LOST,
+     .pattern = "Node failure on " NODE "|DUE|lost", .flags = RULE_ENDING | RULE_NAMES_NODE, .fact = FACT_NODE_LOST,
      .says = "A node stopped answering.",
      .action = "Read that node's kernel log from before the failure, and test it with `culprit launch acceptance` before it is used again."},
-    {.role = ROLE_EXCEPTION, .anchors = "Error:|Exception:", .pattern = "(?-i)(?<=[A-Za-z])Error:|Exception:",
+    {.role = ROLE_EXCEPTION, .anchors = "Error|Exception:|KeyboardInterrupt",
+     .pattern = "(?-i)(?<=[A-Za-z])Error(?::|$)|Exception:|KeyboardInterrupt$",
      .within = FACT_TRACEBACK, .unless = "Error: Traceback|During handling|\\braise |\\bexcept\\b",
      .says = "The program raised an exception of its own. No line shows a fault of a GPU, a library or the network.",
      .action = "Start from that exception's traceback."},
 
     /* What the other ranks see. */
     {REMOTE(STUCK_PEER), .anchors = "WorkNCCL(", .fact = FACT_TIMED_OUT, .flags = RULE_TIMEOUT,
-     .pattern = "WorkNCCL\\((?:SeqNum=(\\d+), )?OpType=(\\w+)(?:, NumelIn=(\\d+))?", .near = "timeout: Work|before timing out",
+     .pattern = "(?:(?<=timeout: )|(?=.{0,200}before timing out))WorkNCCL\\((?:SeqNum=(\\d+), )?OpType=(\\w+),(?: NumelIn=(\\d+),)?",
      .says = "A collective timed out. The ranks that report it are the ones that waited.",
      .action = "Give the logs of all ranks: one that is silent or behind is the culprit. Rerun with TORCH_NCCL_DESYNC_DEBUG=1, or "
                "TORCH_DISTRIBUTED_DEBUG=DETAIL, to compare the ranks' calls. If all entered the same collective, `culprit launch fabric` tests the GPUs and links."},
     {REMOTE(STUCK_PEER), .anchors = "last enqueued", .fact = FACT_QUEUE, .flags = RULE_TIMEOUT,
      .pattern = "last enqueued (?:NCCL )?work: (-?\\d+), last completed (?:NCCL )?work: (-?\\d+)",
      .says = "A collective timed out or failed on some rank.", .action = FIND_THE_PEER},
+    {REMOTE(STUCK_PEER), .anchors = "caught collective operation timeout", .flags = RULE_TIMEOUT,
+     .pattern = "[a-z ]++(?!: WorkNCCL\\((?:SeqNum=\\d+, )?OpType=\\w+,)",
+     .says = "A collective timed out. The ranks that report it are the ones that waited.", .action = FIND_THE_PEER},
     {REMOTE(STUCK_PEER), .anchors = "watchdog got stuck|Heartbeat monitor timed out|failed to pass monitoredBarrier|"
                                     "ms for recv operation to complete|ms for send operation to complete|"
                                     "waiting for remainder of ranks|This thread has been waiting for",
@@ -493,11 +513,12 @@ const explain_rule explain_rules[] = {
     {REMOTE(FITS(GPU_HARDWARE) | FITS(FABRIC) | FITS(BAD_INDEX)), .anchors = "Invalid access of peer GPU memory",
      .says = "An access to another GPU's memory failed: its process is gone, or a GPU or NVLink is at fault.",
      .action = "Add the logs of the node's other ranks and its dmesg. `culprit launch fabric` tests its links."},
-    {REMOTE(FITS(LIBRARY_MISMATCH) | FITS(NETWORK) | FITS(RANK_MAPPING)), .anchors = "Message truncated : received",
-     .says = "NCCL's start-up got a message of the wrong size.",
+    {REMOTE(FITS(LIBRARY_MISMATCH) | FITS(NETWORK) | FITS(RANK_MAPPING)), .anchors = "Message truncated : received|: wrong type |is neither AF_INET",
+     .near = "NCCL WARN|socket|truncated",     .says = "NCCL's start-up got a message that it could not read.",
      .action = "Check that all nodes run one NCCL version (NCCL_DEBUG=VERSION), and use the same interface."},
     {REMOTE(FITS(NETWORK) | FITS(HOST_LIMITS) | FITS(FABRIC) | FITS(LIBRARY_MISMATCH)),
-     .anchors = "unhandled system error|ncclSystemError|ncclInternalError|NCCL internal error|please report this issue to the NCCL",
+     .anchors = "unhandled system error|ncclSystemError|ncclInternalError|NCCL internal error|please report this issue to the NCCL|"
+                "'internal error",
      .says = "NCCL failed, and gives the reason only in its own log.",
      .action = "Rerun with NCCL_DEBUG=WARN and explain that log. `culprit doctor` checks /dev/shm and the memlock limit."},
     {REMOTE(DEAD_CONTEXT | FITS(OUT_OF_MEMORY) | FITS(DRIVER_MISMATCH) | FITS(FABRIC) | FITS(ARCH_UNSUPPORTED)),
@@ -530,7 +551,7 @@ const explain_rule explain_rules[] = {
 
     /* Who ran what, and where. */
     {FACT(TRACEBACK), .anchors = "Traceback (most recent call last)"},
-    {FACT(FRAME), .anchors = "File \"", .within = FACT_TRACEBACK, .pattern = "File \"([^\"<]{1,300})\", line (\\d+)"},
+    {FACT(FRAME), .anchors = "File \"", .pattern = "File \"([^\"<]{1,300})\", line (\\d+)"},
     {FACT(MEMBER), .anchors = "NCCL INFO comm 0x|ncclCommInitRank comm 0x|ncclCommInitRankConfig comm 0x",
      .pattern = "[\\w ]+? rank (\\d+) nranks (\\d+)"},
     {FACT(WORLD), .anchors = "world_size|world size|worldsize", .pattern = "(?<![\\w-])world.?size[\"']?(?: is)?[ :=]+(\\d+)",
@@ -541,8 +562,9 @@ const explain_rule explain_rules[] = {
     {FACT(FAILED_HOST), .anchors = "host      :|host : ", .pattern = "host +: ([\\w.-]+)"},
     {FACT(FAILED_RANK), .anchors = "rank      :|rank : ", .pattern = "rank +: (\\d+) \\(local_rank"},
     {FACT(FAILED_CODE), .anchors = "exitcode  :|exitcode : ", .pattern = "exitcode +: (-?\\d+)"},
-    {FACT(FAILED_TASK), .anchors = "srun: error: ", .pattern = "srun: error: ([\\w.-]+): tasks? (\\d+)([\\d,-]*): (?!Terminated)"},
+    {FACT(FAILED_TASK), .anchors = "srun: error: ", .pattern = "srun: error: ([\\w.-]+): tasks? (\\d+)([\\d,-]*): (?!Terminated)(Killed)?"},
     {FACT(FAILED_PROCESS), .anchors = "noticed that process rank", .pattern = "noticed that process rank (\\d+) with PID \\d+ on node ([\\w.-]+)"},
+    {FACT(FAILED_PROCESS), .anchors = "Process name: [[", .pattern = "Process name: \\[\\[\\d+,1\\],(\\d+)\\]"},
     {FACT(FAILED_DAEMON), .anchors = "Remote daemon:", .pattern = "Remote daemon: \\S+ on node ([\\w.-]+)"},
 
     /* The stack. */

@@ -17,13 +17,14 @@ typedef enum {
 } rule_role;
 
 enum {
-    RULE_ANYONE = 1 << 0,   /* whoever prints it need not be the culprit */
-    RULE_YIELDS = 1 << 1,   /* a likely cause that is an echo if some process failed before it */
-    RULE_TIMEOUT = 1 << 2,  /* it reports a long wait, so the job was stuck well before */
-    RULE_ENDING = 1 << 3,   /* a launcher's word, printed late; after a timeout it is an echo */
-    RULE_EXPLAINS = 1 << 4, /* a warning that is the cause of any symptom that it fits */
-    RULE_STANDS = 1 << 5,   /* a warning that is the cause if nothing else failed */
-    RULE_KERNEL = 1 << 6,   /* from the kernel's log, which also holds older incidents */
+    RULE_ANYONE = 1 << 0,     /* whoever prints it need not be the culprit */
+    RULE_YIELDS = 1 << 1,     /* a likely cause that is an echo if some process failed before it */
+    RULE_TIMEOUT = 1 << 2,    /* it reports a long wait, so the job was stuck well before */
+    RULE_ENDING = 1 << 3,     /* a launcher's word, printed late; after a timeout it is an echo */
+    RULE_EXPLAINS = 1 << 4,   /* a warning that is the cause of any symptom that it fits */
+    RULE_STANDS = 1 << 5,     /* a warning that is the cause if nothing else failed */
+    RULE_KERNEL = 1 << 6,     /* from the kernel's log, which also holds older incidents */
+    RULE_NAMES_NODE = 1 << 7, /* the pattern's first group is the node that the line is about */
 };
 
 /* What the reader learns from a line, from the pattern's groups in the order given. Facts that one
@@ -44,7 +45,7 @@ typedef enum {
     FACT_FAILED_HOST,    /* host, in torchrun's summary */
     FACT_FAILED_RANK,    /* rank */
     FACT_FAILED_CODE,    /* exit code */
-    FACT_FAILED_TASK,    /* node, task, more tasks: from srun */
+    FACT_FAILED_TASK,    /* node, task, more tasks, killed: from srun */
     FACT_FAILED_PROCESS, /* rank, node: from mpirun */
     FACT_FAILED_DAEMON,  /* node */
     FACT_TIMED_OUT,      /* sequence number, operation, elements in */
@@ -78,7 +79,7 @@ typedef struct {
     rule_role role;
     culprit_cause cause;
     const char *anchors; /* plain texts between '|'; the rule is tried where one of them stands */
-    const char *pattern; /* must match from the anchor's start; may name groups `rank` and `node` */
+    const char *pattern; /* must match from the anchor's start */
     const char *near;    /* must match somewhere close to the anchor */
     const char *unless;  /* must not */
     rule_fact within;    /* only counts shortly after a line with this fact */

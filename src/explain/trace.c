@@ -112,8 +112,9 @@ static void read_lt_call(explain_reader *reader, const rule_match *match) {
     traced_call call = {.on_entry = strncmp(text.text, "][Api]", 6) == 0,
                         .routine = "cublasLtMatmul"};
     if (!described[1].text || !described[2].text || !options.text ||
-        options.text[options.length] != ']') {
-        trace_leave_out(&reader->trace.left_out, 1, "the line is cut short");
+        options.text[options.length] != ']' ||
+        memmem(text.text, (size_t)(options.text - text.text), "[cublasLt]", 10)) {
+        trace_leave_out(&reader->trace.left_out, 1, "the line is cut short, or mixed with another");
         return;
     }
     lt_matrix matrices[3];
