@@ -119,7 +119,9 @@ void text_make_printable(char *text) {
     for (size_t left = strlen(text); left > 0;) {
         wchar_t character = 0;
         size_t length = mbrtowc(&character, text, left, &(mbstate_t){0});
-        if (length > left || (character != L'\n' && !iswprint((wint_t)character))) {
+        bool reorders = (character >= 0x202a && character <= 0x202e) ||
+                        (character >= 0x2066 && character <= 0x2069);
+        if (length > left || reorders || (character != L'\n' && !iswprint((wint_t)character))) {
             *text = character == L'\t' ? ' ' : '?';
             length = 1;
         }
