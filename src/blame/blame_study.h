@@ -23,8 +23,8 @@ typedef enum {
 
 typedef struct {
     uint8_t state, cause, source;
-    bool sure;                /* there is direct proof, or a passing control */
-    bool joint;               /* the rank took part in the joint part */
+    bool sure;  /* there is direct proof, or a passing control */
+    bool joint; /* it took part in the joint part; and if it failed, it did so there */
     uint16_t tries, failures; /* repeats and retests */
     int32_t owner;            /* the finding that explains it, or -1 */
 } study_mark;

@@ -102,10 +102,11 @@ typedef struct {
     survey_set *sets; /* by hash */
     size_t set_count;
     const char *ports[ZONE_COUNT];
-    double rate, limit; /* of the whole group, where that was too slow */
-    int32_t *island;    /* by node: equal for nodes joined by traffic that passed */
-    int32_t mainland;   /* the largest island */
-    bool everywhere;    /* no part stands out */
+    double rate, limit;    /* of the whole group, where that was too slow */
+    int32_t *island;       /* by node: equal for nodes joined by traffic that passed */
+    int32_t mainland;      /* the largest island */
+    bool mainland_is_most; /* of the nodes */
+    bool everywhere;       /* no part stands out */
     survey_claim *claims;
     size_t claim_count;
 } survey;

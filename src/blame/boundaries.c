@@ -32,6 +32,7 @@ static size_t *find_islands(survey *map) {
         if (++sizes[island] > sizes[map->mainland])
             map->mainland = island;
     }
+    map->mainland_is_most = 2 * sizes[map->mainland] > (size_t)nodes;
     return sizes;
 }
 
@@ -63,7 +64,7 @@ static void claim_island(survey *map, int32_t island, const size_t *sizes) {
             span_add(&ranks, rank);
     }
     survey_claim *claim = survey_add_claim(map, CLAIM_BOUNDARY, ranks);
-    claim->sure = !even;
+    claim->sure = map->mainland_is_most;
     for (size_t i = 0; i < claim->ranks.count; i++) {
         int32_t rank = claim->ranks.ranks[i];
         if (map->island[file->node_of[rank]] != island)

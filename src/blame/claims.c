@@ -183,6 +183,7 @@ static void add_set(const survey *map, const survey_set *set, survey_claim *clai
     claim->limit = map->limit;
 }
 
+/* None is ever sure: any members might do, were there as many, or were the fault intermittent. */
 static void claim_sets(survey *map) {
     size_t steady_ranks = 0, first = map->claim_count;
     for (size_t i = 0; i < map->set_count; i++)
@@ -190,21 +191,16 @@ static void claim_sets(survey *map) {
             steady_ranks += map->sets[i].members.count;
     bool widespread = 2 * steady_ranks > map->member_count;
     if (widespread)
-        survey_add_claim(map, CLAIM_ALL_TOGETHER, (rank_span){0})->sure = true;
+        survey_add_claim(map, CLAIM_ALL_TOGETHER, (rank_span){0});
     for (size_t i = 0; i < map->set_count; i++) {
         const survey_set *set = &map->sets[i];
         if (!set->innermost)
             continue;
-        if (widespread) {
-            add_set(map, set, &map->claims[first]);
-            continue;
-        }
-        survey_claim *claim =
-            survey_add_claim(map, is_steady(set) ? CLAIM_SET : CLAIM_UNRESOLVED, (rank_span){0});
-        add_set(map, set, claim);
-        claim->sure = is_steady(set);
-        for (size_t j = 0; claim->sure && j < set->members.count; j++)
-            map->ranks[set->members.ranks[j]].excluded = true;
+        claim_kind kind = is_steady(set) ? CLAIM_SET : CLAIM_UNRESOLVED;
+        add_set(map, set,
+                widespread ? &map->claims[first] : survey_add_claim(map, kind, (rank_span){0}));
+        if (!widespread && is_steady(set))
+            map->ranks[set->members.ranks[0]].excluded = true;
     }
     for (size_t i = first; i < map->claim_count; i++)
         span_sort(&map->claims[i].ranks);

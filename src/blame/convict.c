@@ -154,6 +154,32 @@ static void convict_interiors(survey *map) {
     }
 }
 
+/* Where no pair has passed on some path, but all that failed there had one node in common. */
+static void convict_hubs(survey *map) {
+    const int32_t *node_of = map->file->node_of;
+    int32_t common[ZONE_COUNT][2];
+    uint64_t open = 0, passing = 0;
+    for (size_t i = 0; i < map->pair_count; i++) {
+        const survey_pair *pair = &map->pairs[i];
+        int32_t ends[] = {node_of[pair->a], node_of[pair->b]}, *shared = common[pair->zone];
+        passing |= pair->count.passes ? ZONE_BIT(pair->zone) : 0;
+        for (int j = 0; survey_is_open(pair) && j < 2; j++)
+            shared[j] = !(open & ZONE_BIT(pair->zone))                 ? ends[j]
+                        : shared[j] == ends[0] || shared[j] == ends[1] ? shared[j]
+                                                                       : -1;
+        open |= survey_is_open(pair) ? ZONE_BIT(pair->zone) : 0;
+    }
+    for (int zone = ZONE_OUTSIDE; passing && zone < ZONE_COUNT; zone++) {
+        if (!(open & ~passing & ZONE_BIT(zone)) || (common[zone][0] < 0) == (common[zone][1] < 0))
+            continue;
+        rank_span hub = dossier_node(map->file, (size_t)common[zone][common[zone][0] < 0]);
+        for (size_t i = 0; i < hub.count; i++)
+            if (map->ranks[hub.ranks[i]].fail_zones & ZONE_BIT(zone) &&
+                is_in_play(map, hub.ranks[i]))
+                convict(map, hub.ranks[i], ZONE_BIT(zone));
+    }
+}
+
 /* A witness that nothing else speaks against. */
 static bool is_clean(const survey *map, int32_t witness) {
     FOR_EACH_PAIR_OF(map, witness, at) {
@@ -210,8 +236,8 @@ static void weigh_node(survey *map, rank_span node) {
         bool pinned = rank->guilty_zones >= ZONE_BIT(ZONE_FIRST_PORT);
         survey_count there = survey_tally(map, index, rank->guilty_zones);
         survey_count otherwise = survey_tally(map, index, ~rank->guilty_zones);
-        rank->outward =
-            !(rank->guilty_zones & ZONE_BIT(ZONE_INSIDE)) && (pinned || otherwise.passes > 0);
+        rank->outward = !(rank->guilty_zones & ZONE_BIT(ZONE_INSIDE)) &&
+                        (pinned || survey_members_on(map, map->file->node_of[index]) > 1);
         rank->aside = true;
         rank->excluded = rank->sure || there.passes == 0;
         if (rank->outward && !whole && map->symptom != SYMPTOM_SOCKETS)
@@ -223,6 +249,7 @@ static void weigh_node(survey *map, rank_span node) {
 void survey_convict(survey *map) {
     convict_by_witnesses(map);
     convict_interiors(map);
+    convict_hubs(map);
     for (size_t node = 0; node < map->file->node_count; node++)
         weigh_node(map, dossier_node(map->file, node));
 }

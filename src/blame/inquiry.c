@@ -236,7 +236,7 @@ void inquiry_find_factors(inquiry *self, int32_t number) {
             outcomes[i].failures += failed ? weight * mark->failures : 0;
             outcomes[i].tries += weight * mark->tries;
             joint_tries[i] += mark->joint ? mark->tries : 0;
-            joint &= !failed || (mark->joint && mark->source != SOURCE_RATE);
+            joint &= !failed || mark->joint;
         }
     /* A case whose joint part the ranks sat out is no control for a failure of joint work. */
     for (size_t i = 0; joint && i < cases; i++)

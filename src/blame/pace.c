@@ -122,6 +122,7 @@ static void mark_pace(study *column, const peer_group *peers, int32_t rank) {
     pace->cleared &= !throttled;
     mark->state = MARK_FAILED;
     mark->source = SOURCE_RATE;
+    mark->joint = false;
     mark->cause = throttled ? CAUSE_THROTTLED : CAUSE_SLOW;
     mark->sure = throttled || (!pace->cleared && (pace->retests > 0 || persists));
     mark->tries += mark->tries == 0;

@@ -38,7 +38,7 @@ void inquiry_explain_common_ends(inquiry *self) {
 static int compare_claims(const void *left, const void *right) {
     const survey_claim *a = &((const inquiry_claim *)left)->claim;
     const survey_claim *b = &((const inquiry_claim *)right)->claim;
-    bool a_vague = a->kind >= CLAIM_UNRESOLVED, b_vague = b->kind >= CLAIM_UNRESOLVED;
+    bool a_vague = a->kind >= CLAIM_SET, b_vague = b->kind >= CLAIM_SET;
     if (a_vague != b_vague)
         return a_vague - b_vague;
     if (a->sure != b->sure)
@@ -55,18 +55,29 @@ static bool could_cause(const inquiry *self, int32_t number, const inquiry_claim
         return item->claim.cause != CAUSE_WRONG_RESULT && !item->claim.sure;
     if (cause_is_speed(cause) && !cause_is_speed(item->claim.cause))
         return false;
+    if (cause_is_speed(item->claim.cause) && item->claim.kind < CLAIM_UNRESOLVED)
+        return known->joint;
     if (item->is_tie)
         return cause == CAUSE_WRONG_RESULT;
     /* A fault that retests keep finding on one path is its own, unless both were found alike. */
     return !item->claim.sure || (known->joint && cause == item->claim.cause);
 }
 
+/* A fault of a node that flickers is not found on each of its ranks. */
+static int32_t known_culprit(const inquiry *self, int32_t rank) {
+    int32_t number = self->first_on_node[self->file.node_of[rank]];
+    while (number != NO_DRAFT &&
+           !(self->drafts[number].joint && inquiry_finding(self, number)->scope == SCOPE_NODE))
+        number = self->drafts[number].next_on_node;
+    return number == NO_DRAFT ? self->named_by[rank] : number;
+}
+
 /* An earlier finding that accounts for the claim, or NO_DRAFT. */
 static int32_t find_earlier(const inquiry *self, const inquiry_claim *item) {
     rank_span ranks = item->claim.ranks;
-    bool vague = item->claim.kind >= CLAIM_UNRESOLVED;
+    bool vague = item->claim.kind >= CLAIM_SET;
     for (size_t i = 0; i < ranks.count; i++) {
-        int32_t number = self->named_by[ranks.ranks[i]];
+        int32_t number = known_culprit(self, ranks.ranks[i]);
         if (number == NO_DRAFT || !could_cause(self, number, item))
             continue;
         const draft *known = &self->drafts[number];
@@ -79,6 +90,9 @@ static int32_t find_earlier(const inquiry *self, const inquiry_claim *item) {
         /* What fails for every pair is not one member's doing. */
         bool too_wide = item->claim.kind > CLAIM_UNRESOLVED && item->claim.sure && !of_a_path &&
                         ranks.count > 2;
+        /* Nor is one that came back each time, unless joint work is how that member was found. */
+        too_wide |= item->claim.count.fails >= 2 && item->claim.count.passes == 0 &&
+                    !known->joint && !item->is_tie && ranks.count > 2;
         if (vague ? !too_wide : shared == ranks.count || has_an_end)
             return number;
     }

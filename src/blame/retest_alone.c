@@ -50,12 +50,6 @@ static bool is_slow(const study *column, size_t rank) {
            column->marks[rank].cause == CAUSE_SLOW && !column->paces[rank].cleared;
 }
 
-/* A failure in the joint part would not show in a retest of the own part. */
-static bool failed_alone(const study *column, size_t rank) {
-    return is_doubtful(column, rank) &&
-           (!column->marks[rank].joint || column->cells[rank].seen == STATUS_PASS);
-}
-
 static void add_one(agenda *next, culprit_retest_kind kind, int32_t rank) {
     agenda_add(next, kind, (rank_span){&rank, 1}, NULL);
 }
@@ -95,7 +89,8 @@ static void retest_own_part(agenda *next, const history *past) {
     for (size_t rank = 0; rank < next->run->rank_count; rank++) {
         const history *own = &past[rank];
         bool wanted = is_slow(column, rank) && own->alone < SLOW_RETESTS;
-        if (failed_alone(column, rank) && !everywhere && own->proven < CASES_TO_KNOW)
+        if (is_doubtful(column, rank) && !column->marks[rank].joint && !everywhere &&
+            own->proven < CASES_TO_KNOW)
             wanted = own->alone == 0 ? retested++ < MAX_SUSPECTS
                                      : own->alone < ALONE_ROUNDS && !is_command &&
                                            flickers(&column->marks[rank]);

@@ -100,6 +100,8 @@ static void retest_convicted(matching *self, int32_t index) {
     if (rank->sure || there.tries >= MAX_RANK_TRIES)
         return;
     bool needs_new_witness = there.passes == 0 && !(rank->outward && inside.passes > 0);
+    if (needs_new_witness && there.tries > HOPELESS_TRIES + 1)
+        return;
     if (!find_partner(self, index, last_zone(rank->guilty_zones), needs_new_witness) &&
         !(rank->guilty_zones & ZONE_BIT(ZONE_INSIDE) &&
           find_partner(self, index, ZONE_INSIDE, needs_new_witness)) &&

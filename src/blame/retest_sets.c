@@ -4,6 +4,8 @@
 #include <stdlib.h>
 
 enum {
+    SPLIT_TRIES = 6,    /* of each half of a set that fails now and then */
+    STEADY_TRIES = 4,   /* failures in a row, after which a set is taken to fail always */
     STRANDED_TRIES = 3, /* other islands that one may fail with before it is left alone */
     BORROWED = 4,       /* ranks that the retests of one suspect may keep out of the rest */
 };
@@ -76,8 +78,9 @@ void agenda_pair_up_sets(agenda *next, const survey *map) {
     }
 }
 
-/* Of the three ways to make halves from four quarters, one keeps any two ranks together. */
-static bool split(agenda *next, const survey *map, rank_span ranks) {
+/* Of the three ways to make halves from four quarters, one keeps any two ranks together. Adds the
+ * first that has been tried fewer times than that. */
+static bool split(agenda *next, const survey *map, rank_span ranks, uint32_t times) {
     bool added = false;
     for (size_t mate = 1; mate < 4 && !added && ranks.count <= next->room; mate++) {
         rank_span halves[2] = {{0}, {0}};
@@ -86,7 +89,7 @@ static bool split(agenda *next, const survey *map, rank_span ranks) {
             span_add(&halves[quarter == 0 || quarter == mate], ranks.ranks[i]);
         }
         for (size_t i = 0; i < COUNT_OF(halves); i++) {
-            if (halves[i].count >= 2 && survey_lookup(map, halves[i]).tries == 0)
+            if (halves[i].count >= 2 && survey_lookup(map, halves[i]).tries < times)
                 added |= agenda_add(next, RETEST_TOGETHER, halves[i], NULL);
             free(halves[i].ranks);
         }
@@ -94,19 +97,47 @@ static bool split(agenda *next, const survey *map, rank_span ranks) {
     return added;
 }
 
+static bool other_cases_failed_too(const survey *map) {
+    const dossier *file = map->file;
+    for (size_t i = 0; i < file->trial_start[file->run->case_count]; i++)
+        if (file->trials[i]->kind == RETEST_TOGETHER &&
+            (size_t)file->trials[i]->case_index != map->case_index)
+            return true;
+    return false;
+}
+
+static void search_set(agenda *next, const survey *map, const survey_set *set, rank_span ranks) {
+    survey_count count = survey_lookup(map, ranks);
+    if (ranks.count != set->members.count)
+        survey_count_add(&count, set->count);
+    /* A search is worth its rounds only for a failure that comes back. */
+    bool recurs = !set->outermost || count.fails >= 2 || other_cases_failed_too(map);
+    bool searchable = map->symptom == SYMPTOM_FAILURE && recurs;
+    if (searchable && (!set->outermost || count.tries >= 2) && split(next, map, ranks, 1))
+        return;
+    if (count.tries < 2) {
+        agenda_add(next, RETEST_TOGETHER, ranks, NULL);
+        return;
+    }
+    /* Its halves may have passed by luck, unless the whole keeps failing while they keep passing.
+     */
+    bool affordable = 3 * next->room > next->run->trial_extent.capacity;
+    for (uint32_t times = 2; searchable && affordable && times <= SPLIT_TRIES; times++) {
+        if (count.passes == 0 && count.tries >= STEADY_TRIES && times == STEADY_TRIES)
+            return;
+        if (split(next, map, ranks, times) ||
+            (count.passes == 0 && count.tries <= times && count.tries < STEADY_TRIES &&
+             agenda_add(next, RETEST_TOGETHER, ranks, NULL)))
+            return;
+    }
+}
+
 void agenda_split_sets(agenda *next, const survey *map) {
     for (size_t i = 0; i < map->set_count; i++) {
-        const survey_set *set = &map->sets[i];
-        if (!set->innermost)
+        if (!map->sets[i].innermost)
             continue;
-        rank_span ranks = free_members(next, set->members);
-        survey_count count = survey_lookup(map, ranks);
-        bool repeated = count.tries >= (ranks.count == set->members.count ? 2 : 1);
-        /* A search is worth its rounds only for a failure that comes back. */
-        bool searchable =
-            map->symptom == SYMPTOM_FAILURE && (!set->outermost || (repeated && count.passes == 0));
-        if (!(searchable && split(next, map, ranks)) && !repeated)
-            agenda_add(next, RETEST_TOGETHER, ranks, NULL);
+        rank_span ranks = free_members(next, map->sets[i].members);
+        search_set(next, map, &map->sets[i], ranks);
         free(ranks.ranks);
     }
 }
@@ -116,7 +147,7 @@ static bool is_stranded(const survey *map, int32_t index) {
     bool alone_or_with_node =
         rank->with_node || survey_members_on(map, map->file->node_of[index]) == 1;
     return rank->aside && rank->fail_zones && !(rank->fail_zones & ZONE_BIT(ZONE_INSIDE)) &&
-           map->island[map->file->node_of[index]] != map->mainland &&
+           (map->island[map->file->node_of[index]] != map->mainland || !map->mainland_is_most) &&
            (!rank->convicted || alone_or_with_node);
 }
 
@@ -217,7 +248,9 @@ void agenda_retest_the_rest(agenda *next, const survey *map) {
         if (set->count.passes && set->members.count > largest_passed)
             largest_passed = set->members.count;
     }
-    bool covered = largest_passed + BORROWED * apart >= innocent && !unverified;
+    /* Beside other retests it costs no time. */
+    bool for_free = next->round.count > 0 && largest_passed == 2 && rest.count > 2;
+    bool covered = largest_passed + BORROWED * apart >= innocent && !unverified && !for_free;
     if (apart > 0 && owed && !covered && survey_lookup(map, rest).tries == 0)
         agenda_add(next, RETEST_TOGETHER, rest, NULL);
     free(rest.ranks);

@@ -5,7 +5,7 @@
 #include <string.h>
 
 enum {
-    MAX_ROUNDS = 96,        /* three times what bisecting the largest run takes on average */
+    MAX_ROUNDS = 128,       /* bisecting the largest run for one link takes up to 48 */
     ROUNDS_BEFORE_REST = 2, /* until then, most ranks are needed as partners */
 };
 
@@ -35,13 +35,14 @@ bool agenda_add_pair(agenda *next, int32_t a, int32_t b, const char *port) {
 }
 
 static void retest_failures(agenda *next, const survey *map) {
-    size_t before = next->round.count;
     agenda_retest_suspects(next, map);
-    if (next->round.count == before)
+    if (next->round.count == 0)
         agenda_pair_up_sets(next, map);
-    if (next->round.count == before)
+    if (next->round.count == 0)
         agenda_split_sets(next, map);
-    if (next->round.count == before || next->round.round > ROUNDS_BEFORE_REST) {
+    bool rest_is_free = next->round.count == 0 || next->round.round > ROUNDS_BEFORE_REST;
+    agenda_retest_alone(next);
+    if (rest_is_free) {
         agenda_retest_stranded(next, map);
         agenda_retest_the_rest(next, map);
     }
@@ -75,7 +76,8 @@ blame_round blame_next_retests(const culprit_run *run, size_t case_index) {
     if (next.round.round <= MAX_ROUNDS) {
         if (column.surveys[SYMPTOM_FAILURE].ranks)
             retest_failures(&next, &column.surveys[SYMPTOM_FAILURE]);
-        agenda_retest_alone(&next);
+        else
+            agenda_retest_alone(&next);
         if (next.round.count == 0 && column.surveys[SYMPTOM_SLOW].ranks)
             retest_slowness(&next, &column.surveys[SYMPTOM_SLOW]);
     }

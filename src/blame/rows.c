@@ -21,7 +21,7 @@ static size_t kind_of(const inquiry *self, size_t case_index, const study_mark *
 
 typedef struct {
     size_t failing, tested, sure;
-    bool flickers, several_devices, one_port;
+    bool flickers, in_pairs, several_devices, one_port;
     culprit_cause cause;
 } kind_count;
 
@@ -42,6 +42,7 @@ static kind_count count_kind(const inquiry *self, rank_span node, size_t kind) {
             sure |= mark->sure;
             sum.flickers |= mark->failures < mark->tries;
             sum.one_port &= mark->source == SOURCE_PORT;
+            sum.in_pairs |= mark->source == SOURCE_PAIRS;
             sum.cause = cause_graver(sum.cause, mark->cause);
         }
         sum.tested += tested || failing;
@@ -63,7 +64,10 @@ static bool is_whole(kind_count count, rank_span node) {
 }
 
 static bool fails_as_node(kind_count count, rank_span node) {
-    bool mostly = count.flickers && count.failing >= 3 && 2 * count.failing > count.tested;
+    /* Joint work finds few ranks of a node that flickers, as each one found is kept out of it. */
+    bool mostly =
+        count.flickers && (count.in_pairs ? 2 * count.failing >= count.tested
+                                          : count.failing >= 3 && 2 * count.failing > count.tested);
     return count.several_devices && !count.one_port && (is_whole(count, node) || mostly);
 }
 

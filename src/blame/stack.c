@@ -116,6 +116,11 @@ int32_t inquiry_split_by_stack(inquiry *self, int8_t *sides, culprit_cause cause
     return number;
 }
 
+static bool passed_own_part(const inquiry *self, size_t case_index, const study_mark *mark) {
+    return mark->state == MARK_CLEAN ||
+           (mark->state == MARK_VICTIM && self->run->cases[case_index].parts & PART_ALONE);
+}
+
 /* Whether the cause shows on two nodes or more, while some rank passes. */
 static bool is_divided(const inquiry *self, size_t case_index, culprit_cause cause) {
     int32_t first_node = NO_NODE;
@@ -123,7 +128,7 @@ static bool is_divided(const inquiry *self, size_t case_index, culprit_cause cau
     for (size_t rank = 0; self->failed_in[case_index] >= 2 && rank < self->run->rank_count;
          rank++) {
         const study_mark *mark = inquiry_mark(self, case_index, rank);
-        any_clean |= mark->state == MARK_CLEAN;
+        any_clean |= passed_own_part(self, case_index, mark);
         if (!mark_is_open(mark) || mark->cause != cause || mark->source == SOURCE_DIRECT)
             continue;
         several |= first_node != NO_NODE && first_node != self->file.node_of[rank];
@@ -142,7 +147,7 @@ static bool take_split(inquiry *self, culprit_cause cause, int8_t *sides) {
             const study_mark *mark = inquiry_mark(self, i, rank);
             if (mark_is_open(mark) && mark->cause == cause)
                 sides[rank] = SIDE_FAILING;
-            else if (mark->state == MARK_CLEAN && sides[rank] == SIDE_UNTESTED)
+            else if (passed_own_part(self, i, mark) && sides[rank] == SIDE_UNTESTED)
                 sides[rank] = SIDE_PASSING;
         }
     }

@@ -63,9 +63,11 @@ static void mark_trial(study *column, const culprit_trial *trial) {
     bool together = trial->kind == RETEST_TOGETHER;
     bool failed = status_is_failure(trial->status) && trial->basis != BASIS_TIE &&
                   !(together && survey_is_shared(cause, trial->basis));
-    bool was_proven = mark->state == MARK_FAILED && mark->source == SOURCE_OWN;
-    if (failed && !was_proven)
-        mark_failed(mark, mark->state == MARK_FAILED ? mark->cause : cause, trial->basis);
+    bool was_failed = mark->state == MARK_FAILED;
+    if (failed && !(was_failed && mark->source == SOURCE_OWN))
+        mark_failed(mark, was_failed ? mark->cause : cause, trial->basis);
+    if (failed && !was_failed)
+        mark->joint = together;
     if (trial->kind == RETEST_SM || (!failed && trial->status != STATUS_PASS))
         return;
     bool by_digest = !failed && mark->state == MARK_FAILED && mark->source != SOURCE_OWN;
@@ -170,8 +172,7 @@ static void survey_joint_work(study *column) {
     for (size_t rank = 0; rank < column->run->rank_count; rank++) {
         const study_mark *mark = &column->marks[rank];
         bool vanished = column->run->ranks[rank].state == RANK_LOST && mark->state == MARK_UNTESTED;
-        own[rank] = mark->joint &&
-                    (vanished || (mark->state == MARK_FAILED && mark->source != SOURCE_RATE));
+        own[rank] = mark->joint && (vanished || mark->state == MARK_FAILED);
     }
     for (survey_symptom symptom = 0; symptom < SYMPTOM_COUNT; symptom++) {
         survey *map = &column->surveys[symptom];
@@ -200,7 +201,7 @@ static void weigh_controls(study *column) {
     for (size_t rank = 0; rank < column->run->rank_count; rank++) {
         study_mark *mark = &column->marks[rank];
         if (mark->state == MARK_FAILED && mark->source == SOURCE_OWN)
-            mark->sure = column->clean_count > 0;
+            mark->sure = (mark->joint ? column->clean_count : controls) > 0;
         if (mark->state == MARK_FAILED && mark->source == SOURCE_VOTE)
             mark->sure = controls >= 2 * outvoted;
     }

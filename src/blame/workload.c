@@ -4,6 +4,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+static const double FLAKY_ODDS = 0.035;
+
 /* Such an error follows the data, whichever rank happens to get it. */
 static bool follows_input(culprit_cause cause, bool one_job) {
     if (cause == CAUSE_OUT_OF_MEMORY || cause == CAUSE_NON_FINITE)
@@ -22,6 +24,7 @@ static bool fails_other_checks(const inquiry *self, size_t rank) {
 
 typedef struct {
     size_t failing, clean, nodes, whole_nodes, with_input;
+    uint32_t failures, passes; /* tries */
     bool steady, of_its_place; /* the latter: each cause names the node or its software */
 } command_count;
 
@@ -39,6 +42,7 @@ static command_count count_command(const inquiry *self, size_t case_index) {
         for (size_t i = 0; i < ranks.count; i++) {
             const study_mark *mark = inquiry_mark(self, case_index, (size_t)ranks.ranks[i]);
             clean += mark->state == MARK_CLEAN;
+            sum.passes += mark->state == MARK_CLEAN ? mark->tries : 0;
             if (!is_failure(mark))
                 continue;
             failing++;
@@ -50,6 +54,7 @@ static command_count count_command(const inquiry *self, size_t case_index) {
         }
         sum.steady &= failing == 0 || failures >= 2;
         sum.failing += failing;
+        sum.failures += (uint32_t)failures;
         sum.clean += clean;
         sum.nodes += failing > 0;
         sum.whole_nodes += failing > 0 && (clean == 0 || spec->parts != PART_ALONE);
@@ -58,10 +63,16 @@ static command_count count_command(const inquiry *self, size_t case_index) {
     return sum;
 }
 
+/* Where the checks fail everywhere too, the program is not to blame. */
+static bool is_explained_by(const culprit_finding *finding, culprit_cause cause) {
+    if (finding->scope == SCOPE_CLUSTER)
+        return !cause_is_speed(finding->cause) && !follows_input(cause, true);
+    return finding->scope == SCOPE_WORKLOAD && finding->cause == cause;
+}
+
 static int32_t workload_draft(inquiry *self, culprit_cause cause) {
     for (int32_t number = 0; (size_t)number < self->draft_count; number++)
-        if (inquiry_finding(self, number)->scope == SCOPE_WORKLOAD &&
-            inquiry_finding(self, number)->cause == cause)
+        if (is_explained_by(inquiry_finding(self, number), cause))
             return number;
     return inquiry_add(self, SCOPE_WORKLOAD, cause, NO_NODE);
 }
@@ -101,24 +112,29 @@ static void blame_program(inquiry *self, size_t case_index, command_count count)
             number = workload_draft(self, first_cause(self, case_index));
         inquiry_take(self, number, case_index, rank);
     }
-    if (number != NO_DRAFT)
+    if (number != NO_DRAFT && inquiry_finding(self, number)->scope == SCOPE_WORKLOAD)
         inquiry_finding(self, number)->confirmed |=
             count.with_input > 0 || (universal && other_checks_pass(self));
 }
 
 /* A GPU that passes all else is not singled out from a node that has no other, or from a program
  * that used them all. */
-static void blame_nodes(inquiry *self, size_t case_index) {
+static void blame_nodes(inquiry *self, size_t case_index, command_count count) {
+    /* Programs are flaky more often than devices are. */
+    bool sure = count.of_its_place || odds_of_luck(count.failures, count.failures, count.passes) *
+                                              (double)(count.clean + count.failing) <=
+                                          FLAKY_ODDS * (double)count.failing;
     bool per_rank = self->run->cases[case_index].parts == PART_ALONE;
     for (size_t rank = 0; rank < self->run->rank_count; rank++) {
-        const study_mark *mark = inquiry_mark(self, case_index, rank);
+        study_mark *mark = inquiry_mark(self, case_index, rank);
+        mark->sure &= sure;
         int32_t node = self->file.node_of[rank];
         if (!is_failure(mark) || mark_nature(mark) > NATURE_PLAN ||
             fails_other_checks(self, rank) ||
             (per_rank && dossier_node(&self->file, (size_t)node).count > 1))
             continue;
         int32_t number = inquiry_on_node(self, SCOPE_NODE, mark->cause, node, NULL);
-        inquiry_finding(self, number)->confirmed = true;
+        inquiry_finding(self, number)->confirmed |= sure;
         inquiry_take(self, number, case_index, rank);
         inquiry_name_node(self, number, (size_t)node);
     }
@@ -163,7 +179,7 @@ void inquiry_explain_commands(inquiry *self) {
         bool confined = count.nodes == 1 || count.whole_nodes == count.nodes;
         if (count.with_input == 0 && count.clean > 0 &&
             ((count.steady && confined) || count.of_its_place))
-            blame_nodes(self, i);
+            blame_nodes(self, i, count);
         else
             blame_program(self, i, count);
     }

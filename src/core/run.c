@@ -20,7 +20,7 @@ culprit_run *run_new(size_t rank_count, size_t case_count) {
     run->samples = allocate(rank_count * RUN_SAMPLE_SLOTS, sizeof *run->samples);
     run->variant_extent.capacity = case_count * (rank_count < 16 ? rank_count : 16) + 16;
     run->event_extent.capacity = 1024 + 48 * rank_count + 4 * case_count;
-    run->trial_extent.capacity = 1024 + 48 * rank_count;
+    run->trial_extent.capacity = 4096 + 48 * rank_count;
     return run;
 }
 

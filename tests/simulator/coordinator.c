@@ -110,8 +110,9 @@ static void run_pairs(driver *self) {
             run_pair(self, (int32_t)a, (int32_t)b, -1);
     }
     for (size_t round = 0; round < ROUNDS_ACROSS_NODES && round + 1 < nodes; round++) {
-        for (size_t i = nodes; i > 1; i--) {
-            size_t j = sim_below(cluster, i);
+        /* The second round has the node that the first left out. */
+        for (size_t i = nodes; round > 0 && i > 1; i--) {
+            size_t j = round == 1 && i == nodes ? 0 : sim_below(cluster, i - 1) + (round == 1);
             int32_t moved = firsts[j];
             firsts[j] = firsts[i - 1];
             firsts[i - 1] = moved;

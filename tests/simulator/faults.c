@@ -72,7 +72,7 @@ static bool fits(const sim_cluster *cluster, const sim_kind *kind) {
     case SITE_NODE:
         return nodes >= (kind->harm == HARM_TRAFFIC_OUTSIDE ? 3 : 2) && width >= 2;
     case SITE_PORT:
-        return cluster->port_count >= 2;
+        return cluster->port_count >= 2 && nodes >= 3;
     case SITE_NODE_PAIR:
         return nodes >= 3;
     case SITE_RACK:
@@ -82,7 +82,7 @@ static bool fits(const sim_cluster *cluster, const sim_kind *kind) {
     case SITE_ALL:
         return kind->harm != HARM_TRAFFIC || cluster->sweeps_env;
     default:
-        return true;
+        return kind->harm != HARM_TRAFFIC || nodes * width >= 3;
     }
 }
 
@@ -129,7 +129,9 @@ static sim_fault draw_fault(sim_cluster *cluster, const sim_kind *kind) {
     sim_fault fault = {.kind = kind, .chance = 1, .port = -1};
     draw_place(cluster, &fault);
     draw_trigger(cluster, &fault);
-    if (kind->can_flicker && sim_happens(cluster, 0.35))
+    /* On a few GPUs, a setting that fails now and then looks just like a GPU that does. */
+    bool too_few = kind->site == SITE_ALL && cluster->node_count * cluster->per_node < 8;
+    if (kind->can_flicker && !too_few && sim_happens(cluster, 0.35))
         fault.chance = sim_between(cluster, 0.2, 0.9);
     fault.speed = sim_between(cluster, 0.3, 0.78);
     fault.symptom = symptoms[sim_below(cluster, kind->harm == HARM_ALL_WORK ? 3 : 5)];
@@ -195,13 +197,14 @@ static bool has_room(const sim_cluster *cluster, const sim_fault *fault) {
 void sim_plant(sim_cluster *cluster, const sim_recipe *recipe) {
     size_t wanted =
         recipe->faults < 0 ? sim_below(cluster, SIM_MAX_FAULTS + 1) : (size_t)recipe->faults;
-    for (int attempt = 0; attempt < 40 && cluster->fault_count < wanted; attempt++) {
+    for (size_t attempt = 0, drawn = 0; attempt < 40 && drawn < wanted; attempt++) {
         const sim_kind *kind =
             recipe->kind ? recipe->kind : &kinds[sim_below(cluster, COUNT_OF(kinds))];
         if (!fits(cluster, kind) || (kind->scope == SCOPE_CLUSTER && wanted > 1))
             continue;
         sim_fault fault = draw_fault(cluster, kind);
         fault.exercised = kind->harm == HARM_NO_BOOT || kind->harm == HARM_GPU_MISSING;
+        drawn++;
         if (has_room(cluster, &fault))
             cluster->faults[cluster->fault_count++] = fault;
     }
