@@ -1,1 +1,1 @@
-culprit_unit_tests(culprit_inject culprit_backend_cpu culprit_catalog)
+culprit_unit_tests(bench_rig culprit_inject culprit_backend_cpu culprit_catalog)
