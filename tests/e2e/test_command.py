@@ -9,9 +9,9 @@ import sys
 import time
 from pathlib import Path
 
-import h5py
 import pytest
-from harness import CULPRIT, culprit, environment, run
+import standin
+from harness import CULPRIT, culprit, environment, execute, mpirun_command, run
 
 TWO_NODES = ["n0", "n0", "n1", "n1"]
 BAD_INDEX = (
@@ -32,8 +32,7 @@ def column(result):
 
 
 def events(result):
-    with h5py.File(result.file) as run_file:
-        return "\n".join(row["text"].decode() for row in run_file["events"][...])
+    return "\n".join(event["text"] for event in result.table("events"))
 
 
 def variables(path):
@@ -197,6 +196,21 @@ def test_the_ranks_of_one_job_meet(tmp_path):
     assert {each["MASTER_ADDR"] for each in seen} == {"127.0.0.1"}
 
 
+@standin.needed
+@pytest.mark.parametrize("bound", [False, True], ids=["all-visible", "bound-by-the-scheduler"])
+def test_local_rank_is_the_ranks_own_gpu(tmp_path, bound):
+    plan = plan_for(tmp_path, "[ -z $RANK ] || env > env.$RANK", per=["job", "node"])
+    binding = {rank: {"CUDA_VISIBLE_DEVICES": 1 - rank} for rank in (0, 1)} if bound else None
+    result = standin.run(tmp_path, plan, nodes=["n0", "n0"], rank_env=binding)
+    assert result.statuses == [["pass", "pass"], ["pass", "unsupported" if bound else "pass"]], (
+        result
+    )
+    for rank in (0, 1):
+        seen = variables(tmp_path / f"env.{rank}")
+        own = seen["CUDA_VISIBLE_DEVICES"].split(",")[int(seen["LOCAL_RANK"])]
+        assert own == standin.uuid(1 - rank if bound else rank, "n0")
+
+
 WAITS_IN_8 = (
     "[Rank $RANK] Watchdog caught collective operation timeout: WorkNCCL(SeqNum=8, "
     "OpType=ALLREDUCE, NumelIn=64, NumelOut=64, Timeout(ms)=1000) ran for 1001 milliseconds"
@@ -204,23 +218,51 @@ WAITS_IN_8 = (
 
 
 @pytest.mark.parametrize(
-    ("culprits_part", "others_part", "cause"),
+    ("culprits_part", "others_part", "scope", "cause"),
     [
-        (f"sleep 0.3; echo '{BAD_INDEX}'; exit 1", f"echo '{PEER_CLOSED}'; exit 1", "bad-index"),
-        ("echo 'no such shard'; exit 2", "sleep 600", "command-failed"),
-        ("exit 0", f'echo "{WAITS_IN_8}"; exit 1', "collective-mismatch"),
+        (f"echo '{BAD_INDEX}'; exit 1", f"echo '{PEER_CLOSED}'; exit 1", "workload", "bad-index"),
+        ("echo 'no such shard'; exit 2", "sleep 600", "node", "command-failed"),
+        ("exit 0", f'echo "{WAITS_IN_8}"; exit 1', "workload", "collective-mismatch"),
     ],
+    ids=["peers-fail", "peers-hang", "culprit-skips-a-collective"],
 )
-def test_victims_in_one_job_are_not_blamed(tmp_path, culprits_part, others_part, cause):
+def test_victims_in_one_job_are_not_blamed(tmp_path, culprits_part, others_part, scope, cause):
     script = f"""
         [ "$CUDA_LAUNCH_BLOCKING" = 1 ] && exit 1
-        if [ "$CULPRIT_RANK" = 1 ]; then {culprits_part}; fi
-        [ -e done.$CULPRIT_RANK ] && exit 0
-        touch done.$CULPRIT_RANK
+        if [ "$CULPRIT_NODE" = n1 ]; then {culprits_part}; fi
+        [ "$WORLD_SIZE" = 3 ] || exit 0
         {others_part}"""
     result = run(tmp_path, plan_for(tmp_path, script, per="job"), nodes=["n0", "n0", "n1"])
-    assert column(result) == ["blocked", "error", "blocked"], result
-    assert [(finding["cause"], finding["ranks"]) for finding in result.findings] == [(cause, [1])]
+    assert column(result) == ["blocked", "blocked", "error"], result
+    assert result.blamed == [(scope, cause, [2] if scope == "node" else [])]
+
+
+# A bridge whose address leads nowhere comes before the real interface, as docker0 can.
+NETWORK = """
+    ip link set lo up
+    ip link add bridge type veth peer name real
+    ip address add 198.51.100.1/24 dev bridge; ip link set bridge up
+    ip address add 192.0.2.1/24 dev real; ip link set real up
+    ip rule add pref 9 lookup local; ip rule del pref 0
+    ip rule add pref 1 to $1 prohibit
+    shift; exec "$@"
+"""
+
+
+@pytest.mark.parametrize(
+    ("closed", "open_"), [("198.51.100.1", "192.0.2.1"), ("192.0.2.1", "198.51.100.1")]
+)
+def test_master_addr_is_one_that_the_other_hosts_reach(tmp_path, closed, open_):
+    private = ["unshare", "--map-root-user", "--net", "sh", "-ec", NETWORK, "sh", closed]
+    if not shutil.which("unshare") or execute([*private, "true"]).returncode != 0:
+        pytest.skip("needs network namespaces and iproute2")
+    (tmp_path / "plan.yaml").write_text(plan_for(tmp_path, "env > env.$RANK", per="job"))
+    own_host = ["--uts", "sh", "-c", 'hostname h$CULPRIT_NODE; exec "$@"', "sh", CULPRIT]
+    words = [*own_host, "run", "plan.yaml", "--backend", "cpu", "-o", "run.h5"]
+    command = mpirun_command(words, nodes=["a", "b"], program="unshare")
+    process = execute([*private, *command], cwd=tmp_path)
+    assert process.returncode == 0, process.stderr
+    assert [variables(tmp_path / f"env.{rank}")["MASTER_ADDR"] for rank in (0, 1)] == [open_] * 2
 
 
 def test_one_job_of_nothing_but_echoes_blames_no_rank_alone(tmp_path):

@@ -46,7 +46,12 @@ def test_unknown_exits_3_with_candidates_and_a_plan_that_runs(tmp_path):
 def test_a_healthy_or_empty_log_has_no_cause():
     for log in ("step 1 loss 2.0\nDone.\n", ""):
         code, found = explain("-", input=log)
-        assert (code, found["cause"], found["failed"], found["evidence"]) == (3, "unknown", False, [])
+        assert (code, found["cause"], found["failed"], found["evidence"]) == (
+            3,
+            "unknown",
+            False,
+            [],
+        )
 
 
 def test_utf16_reads_like_plain_text(tmp_path):
@@ -58,7 +63,9 @@ def test_utf16_reads_like_plain_text(tmp_path):
 @pytest.mark.parametrize("options", [[], ["--per-job"], ["--format", "json"]])
 def test_no_control_character_reaches_the_terminal(tmp_path, options):
     log = tmp_path / os.fsdecode(b"job\x1b[2J\n\xff.log")
-    log.write_bytes(b"\x1b]0;owned\x07\x9b1m\x08\xc2\x85 CUDA out of memory \x1bP\x7f\xe2\x80\xae\n")
+    log.write_bytes(
+        b"\x1b]0;owned\x07\x9b1m\x08\xc2\x85 CUDA out of memory \x1bP\x7f\xe2\x80\xae\n"
+    )
     printed = subprocess.run([CULPRIT, "explain", *options, log], capture_output=True).stdout
     assert "out-of-memory" in printed.decode()
     assert printed.decode().replace("\n", "").isprintable()
@@ -75,7 +82,10 @@ def test_per_job_ranks_the_nodes_that_fail_first(tmp_path):
         ("g7", 2, ["2", "3"]),
         ("g2", 1, ["1"]),
     ]
-    assert [job["cause"] for job in found["jobs"]] == ["gpu-hardware"] * 3 + ["bad-index", "unknown"]
+    assert [job["cause"] for job in found["jobs"]] == ["gpu-hardware"] * 3 + [
+        "bad-index",
+        "unknown",
+    ]
     assert "--hosts 'g7'" in found["action"]
     assert culprit("run", tmp_path / "next.yaml", "--dry-run").returncode == 0
     text = culprit("explain", "--per-job", *"12345", cwd=tmp_path).stdout

@@ -24,7 +24,7 @@ set_target_properties(standin_worker PROPERTIES
 
 # `culprit` finds its workers from its own real path, so it is copied. The rest are links.
 file(MAKE_DIRECTORY ${prefix}/bin ${prefix}/${CULPRIT_LIBEXEC})
-set(helpers culprit-worker-cpu culprit-tether culprit-monitor)
+set(helpers culprit-worker-cpu culprit-tether culprit-monitor culprit-keeper)
 list(TRANSFORM helpers PREPEND ${CULPRIT_LIBEXEC}/ OUTPUT_VARIABLE helper_files)
 foreach(shared share ${helper_files} ${CULPRIT_LIBEXEC}/inspect_python.py)
   file(CREATE_LINK ${PROJECT_BINARY_DIR}/${shared} ${prefix}/${shared} SYMBOLIC)

@@ -15,6 +15,9 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+/* What the program leaves behind gets less time to end than the program itself. */
+static const double ORPHAN_SECONDS = 0.2;
+
 static void become(char **command, pid_t keeper, int failure_pipe) {
     sigset_t none;
     sigemptyset(&none);
@@ -92,9 +95,8 @@ static void end_descendants(pid_t program, keeper_report *report) {
     double began = clock_seconds();
     while (reap(&program, &report->wait_status)) {
         double waited = clock_seconds() - began;
-        int left = waited > KEEPER_TERM_SECONDS || !program
-                       ? signal_children(waited > 0.2 ? SIGKILL : 0)
-                       : 0;
+        bool patient = waited < (program ? KEEPER_TERM_SECONDS : ORPHAN_SECONDS);
+        int left = patient ? 0 : signal_children(SIGKILL);
         if (waited > KEEPER_TERM_SECONDS + KEEPER_KILL_SECONDS) {
             report->survivors = left;
             return;

@@ -23,26 +23,23 @@ static void keep_line(culprit_job *job, const char *stage, const char *text) {
     job->host->event(job->host, &event);
 }
 
-/* The lines that decided, which may be long gone from the end, and then the last ones. */
-static void keep_output(const command_attempt *attempt, const char *stage, uint64_t most) {
-    const explain_lines *evidence = &attempt->found.evidence;
+/* The lines that decided come first: reports quote them, and they may be far from the end. */
+static void keep_evidence(const command_attempt *attempt, const explanation *found) {
     if (attempt->matched[0])
-        keep_line(attempt->job, stage, attempt->matched);
+        keep_line(attempt->job, "evidence", attempt->matched);
+    for (size_t i = 0; i < found->evidence.count && i < EVIDENCE_KEPT; i++)
+        keep_line(attempt->job, "evidence", found->evidence.items[i].text);
+}
+
+static void keep_last_lines(const command_attempt *attempt, const char *stage, uint64_t most) {
     uint64_t first = attempt->line_count > most ? attempt->line_count - most : 0;
-    for (size_t i = 0; i < evidence->count && i < EVIDENCE_KEPT; i++) {
-        bool among_last = false;
-        for (uint64_t line = first; line < attempt->line_count; line++)
-            among_last |=
-                strstr(attempt->last_lines[line % KEPT_LINES], evidence->items[i].text) != NULL;
-        if (!among_last)
-            keep_line(attempt->job, stage, evidence->items[i].text);
-    }
     for (uint64_t line = first; line < attempt->line_count; line++)
         keep_line(attempt->job, stage, attempt->last_lines[line % KEPT_LINES]);
 }
 
 void outcome_keep_output(const command_attempt *attempt) {
-    keep_output(attempt, "command", KEPT_LINES);
+    keep_evidence(attempt, &attempt->found);
+    keep_last_lines(attempt, "command", KEPT_LINES);
 }
 
 /* No machine is at fault for a path that the user gave, even where only one node lacks it. */
@@ -139,9 +136,10 @@ void outcome_record(const command_attempt *first, const command_attempt *retry,
     text_make_printable(job->result.message);
     free(message.text);
 
-    outcome_keep_output(first);
+    keep_evidence(first, found);
+    keep_last_lines(first, "command", KEPT_LINES);
     if (retry && attempt_failed(retry))
-        keep_output(retry, "CUDA_LAUNCH_BLOCKING=1", KEPT_LINES / 2);
+        keep_last_lines(retry, "CUDA_LAUNCH_BLOCKING=1", KEPT_LINES / 2);
     if (found->cause != CAUSE_UNKNOWN || found->candidate_count)
         job_note(job, "%s", found->action);
     if (first->report.survivors > 0)
