@@ -47,30 +47,6 @@ static bool read_tally(const memory_test *test, pattern_tally *tally) {
     return device->ops->device->download(device, tally, test->tally, sizeof *tally);
 }
 
-/* This also loads the kernel, while there is still room for it. */
-static bool verifier_sees(memory_test *test) {
-    culprit_job *job = test->job;
-    culprit_device *device = job->device;
-    const struct device_ops *ops = device->ops->device;
-    memory_pattern pattern = {PATTERN_RANDOM, job->seed, 0};
-    uint64_t position = job->seed % SELF_TEST_WORDS & ~(uint64_t)1;
-    uint64_t planted = pattern_at(&pattern, position).even ^ 1;
-    pattern_tally tally;
-    void *block = NULL;
-    job_stage(job, "self-test");
-    if (!ops->allocate(device, SELF_TEST_WORDS * sizeof planted, &block))
-        return false;
-    pattern_sweep write = {block, SELF_TEST_WORDS, .write = pattern};
-    pattern_sweep read = {block, SELF_TEST_WORDS, .expect = pattern, .tally = test->tally};
-    bool done = start_tally(test) && device->ops->pattern->sweep(device, &write) &&
-                ops->upload(device, (uint64_t *)block + position, &planted, sizeof planted) &&
-                device->ops->pattern->sweep(device, &read) && read_tally(test, &tally);
-    if (done && (tally.wrong != 1 || tally.samples[0].position != position))
-        job_fail(job, tally.wrong ? STATUS_WRONG : STATUS_ERROR, CAUSE_WRONG_RESULT, BASIS_OWN,
-                 "the verifier found %" PRIu64 " wrong words where one was planted", tally.wrong);
-    return ops->release(device, block) && done;
-}
-
 /* Takes smaller blocks when large ones run out. */
 static bool take_blocks(memory_test *test, size_t wanted) {
     culprit_device *device = test->job->device;
@@ -155,6 +131,35 @@ static void report_words(memory_test *test, pattern_tally *tally) {
     test->job->result.mismatches += tally->wrong;
     test->read_high |= tally->read_high;
     test->read_low |= tally->read_low;
+}
+
+/* Reads a small block as it was written, and then with one bit planted. This also loads the kernel,
+ * while there is still room for it. */
+static bool verifier_sees(memory_test *test, uint64_t *block) {
+    culprit_job *job = test->job;
+    culprit_device *device = job->device;
+    memory_pattern pattern = {PATTERN_RANDOM, job->seed, 0};
+    pattern_sweep write = {block, SELF_TEST_WORDS, .write = pattern};
+    pattern_sweep read = {block, SELF_TEST_WORDS, .expect = pattern, .tally = test->tally};
+    pattern_tally tally;
+    job_stage(job, "self-test");
+    if (!start_tally(test) || !device->ops->pattern->sweep(device, &write) ||
+        !device->ops->pattern->sweep(device, &read) || !read_tally(test, &tally))
+        return false;
+    if (tally.wrong > 0) {
+        test->holds_name = "self-test";
+        report_words(test, &tally);
+        return true;
+    }
+    uint64_t position = job->seed % SELF_TEST_WORDS & ~(uint64_t)1;
+    uint64_t planted = pattern_at(&pattern, position).even ^ 1;
+    if (!device->ops->device->upload(device, block + position, &planted, sizeof planted) ||
+        !device->ops->pattern->sweep(device, &read) || !read_tally(test, &tally))
+        return false;
+    if (tally.wrong != 1 || tally.samples[0].position != position)
+        job_fail(job, tally.wrong ? STATUS_WRONG : STATUS_ERROR, CAUSE_WRONG_RESULT, BASIS_OWN,
+                 "the verifier found %" PRIu64 " wrong words where one was planted", tally.wrong);
+    return true;
 }
 
 static bool queue_sweep(const memory_test *test, memory_pattern next, bool descending) {
@@ -313,13 +318,16 @@ static bool test_memory(culprit_job *job) {
     const struct device_ops *ops = device->ops->device;
     memory_test test = {job, .cpu = strcmp(device->ops->name, "cpu") == 0};
     double copy_rate = 0;
+    void *small = NULL;
     bool done = ops->allocate(device, sizeof *test.tally, (void **)&test.tally) &&
-                verifier_sees(&test) && take_memory(&test) && run_patterns(&test) &&
+                ops->allocate(device, SELF_TEST_WORDS * sizeof(uint64_t), &small) &&
+                verifier_sees(&test, small) && take_memory(&test) && run_patterns(&test) &&
                 time_copy(&test, &copy_rate);
     conclude(&test, copy_rate);
     for (size_t i = 0; i < test.block_count; i++)
         done &= ops->release(device, test.blocks[i].start);
     free(test.blocks);
+    done &= ops->release(device, small);
     return ops->release(device, test.tally) && done;
 }
 

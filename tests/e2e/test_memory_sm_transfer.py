@@ -41,12 +41,12 @@ def test_a_planted_fault_names_its_device(tmp_path, check, fault, words):
 @standin.needed
 def test_healthy_gpus_are_covered_and_left_free(tmp_path):
     """The stand-in ends a worker that starts `sm` while it holds a context on another GPU."""
-    run = on_standin(tmp_path, TRANSFER, SM, MEMORY, ranks=2, gpus=["H200", "T4", "A100"])
+    run = on_standin(tmp_path, TRANSFER, SM, MEMORY, ranks=3, gpus=["H200", "T4", "A100"])
     assert run.code == 0, run
-    assert ranks_saying(run, "note", "direct copies with") == [0, 0, 1, 1]
+    assert ranks_saying(run, "note", "direct copies with") == [0, 0, 1, 1, 2, 2]
     assert ranks_saying(run, "note", "covered 132 of 132 SMs") == [0]
     assert ranks_saying(run, "note", "covered 40 of 40 SMs") == [1]
-    assert ranks_saying(run, "note", "8 blocks, 98.0% of what was free") == [0, 1]
+    assert ranks_saying(run, "note", "8 blocks, 98.0% of what was free") == [0, 1, 2]
 
 
 @standin.needed
