@@ -76,6 +76,14 @@ def test_corrupt_direct_copies_are_not_a_bad_card(tmp_path):
 
 
 @standin.needed
+def test_a_failed_direct_copy_does_not_name_one_of_its_ends(tmp_path):
+    plan = f"slow_below: 0\nchecks: [{TRANSFER}]"
+    run = standin.run(tmp_path, plan, "--inject", "error:rank=1,at=peer", ranks=2)
+    assert [scope for scope, _, _ in run.blamed] == ["node"], run
+    assert "either GPU" in str(run.findings[0]["evidence"])
+
+
+@standin.needed
 @pytest.mark.parametrize(
     "fault, gpu, gpus, words",
     [

@@ -107,6 +107,19 @@ static void report_corruption(const peer_visit *visit, bool outward, const job_m
               text);
 }
 
+/* Either GPU may be the cause, so the evidence is against the node. */
+static void report_error(const peer_visit *visit, bool outward) {
+    culprit_job *job = visit->test->job;
+    device_failure *failure = &job->device->failure;
+    failure->basis = BASIS_SHARED;
+    job_fail(job, STATUS_ERROR, failure->cause, BASIS_SHARED, "%s", failure->text);
+    job->result.error_code = failure->code;
+    job_fault(job, SCOPE_NODE, REMEDY_RETEST, "peer-to-peer", 1,
+              "a direct copy of rank %d %s %s failed where a staged one worked, so either GPU or "
+              "the path between them may be at fault: %s",
+              job->rank, outward ? "to" : "from", visit->link.info.name, failure->text);
+}
+
 /* Reads the target again, and the source, and then repeats the copy staged. */
 static copy_outcome trace_mismatch(peer_visit *visit, bool outward, const job_mismatch *mismatch) {
     transfer_test *test = visit->test;
@@ -145,7 +158,7 @@ static copy_outcome direct(peer_visit *visit, bool outward) {
     double began = clock_seconds();
     if (!peer_copy(visit, outward ? PEER_DIRECT_OUT : PEER_DIRECT_IN, outward ? far : near,
                    outward ? near : far, span->offset, span->bytes)) {
-        test->job->device->failure.basis = BASIS_SHARED;
+        report_error(visit, outward);
         return CALL_FAILED;
     }
     double seconds = clock_seconds() - began;
@@ -225,7 +238,8 @@ static bool visit_peer(transfer_test *test, const peer_info *info) {
                  1e-9 * (double)visit.span->bytes / visit.best_seconds);
     bool alive = outcome == PEER_UNFIT ? excuse(job, info->name, "copies were not tested with")
                                        : outcome != CALL_FAILED;
-    job_stage(job, "peer-close");
+    if (alive)
+        job_stage(job, "peer-close");
     job->host->collective_begin(job->host);
     bool closed = job->device->ops->peer->close(job->device, &visit.link);
     job->host->collective_end(job->host);
