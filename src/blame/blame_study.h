@@ -29,6 +29,10 @@ typedef struct {
     int32_t owner;            /* the finding that explains it, or -1 */
 } study_mark;
 
+static inline bool mark_is_of_pairs(const study_mark *mark) {
+    return mark->source == SOURCE_PAIRS || mark->source == SOURCE_PORT;
+}
+
 /* A retest would add nothing to its cause. */
 static inline bool mark_is_final(const study_mark *mark) {
     return mark->cause == CAUSE_LOST || cause_nature_of(mark->cause) != NATURE_OPEN;

@@ -38,7 +38,8 @@ typedef struct {
     survey_count count;
     float rate, limit;
     int32_t blamed_on; /* a rank, or one of the above */
-    bool unsettled;    /* it failed, and more retests could tell why */
+    bool planned;
+    bool unsettled; /* it failed, and more retests could tell why */
 } survey_pair;
 
 typedef struct {

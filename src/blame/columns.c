@@ -40,9 +40,9 @@ static int32_t add_setting(column_search *self, const wide_failure *seed, const 
     culprit_finding *finding = inquiry_finding(self->all, number);
     finding->confirmed = seed->sure;
     inquiry_apply_rule(self->all, number, rule);
-    if (!seed->sure && seed->claim)
+    if (!seed->sure)
         text_list_add(&finding->alternatives,
-                      "one of the members alone, under this setting: run with more nodes");
+                      "one device or node alone, under this setting: run with more of them");
     return number;
 }
 
@@ -88,7 +88,8 @@ static void explain_by_factors(column_search *self, size_t first) {
              (factors_match(space, &rule, i) &&
               (space->check_of[i] == space->check_of[first] || !is_contradicted(self, &rule, i)))))
             take_column(self, number, i);
-    take_strays(self, number, &rule);
+    if (!seed.claim)
+        take_strays(self, number, &rule);
 }
 
 /* No factor within a check explains these: it is a variable of theirs, the check, or everything. */

@@ -23,12 +23,25 @@ static int compare_candidates(const void *left, const void *right) {
     return a->fails != b->fails ? (a->fails > b->fails ? -1 : 1) : a->rank - b->rank;
 }
 
-static bool is_witness(const survey *map, const survey_pair *pair, int32_t against) {
-    const survey_rank *accused = &map->ranks[against];
+/* The zones in which the rank has failures that are not known to be another's. */
+static uint64_t doubted_zones(const survey *map, int32_t rank) {
+    uint64_t zones = 0;
+    FOR_EACH_PAIR_OF(map, rank, at) {
+        if (survey_is_open(*at) || (*at)->blamed_on == rank)
+            zones |= ZONE_BIT((*at)->zone);
+    }
+    return zones;
+}
+
+/* Against a rank that fails on any path, a partner that works on any path will do. */
+static bool fails_anywhere(const survey *map, int32_t rank) {
+    uint64_t zones = doubted_zones(map, rank);
+    return !map->ranks[rank].pass_zones || (zones & ZONE_BIT(ZONE_INSIDE) && zones & ZONES_OUTWARD);
+}
+
+static bool is_witness(const survey *map, const survey_pair *pair, int32_t against, bool any_path) {
     uint64_t proven = map->ranks[survey_partner(pair, against)].pass_zones;
-    bool fails_anywhere = !accused->pass_zones || (accused->fail_zones & ZONE_BIT(ZONE_INSIDE) &&
-                                                   accused->fail_zones & ZONES_OUTWARD);
-    return proven & (fails_anywhere ? ~(uint64_t)0 : ZONE_BIT(pair->zone));
+    return proven & (any_path ? ~(uint64_t)0 : ZONE_BIT(pair->zone));
 }
 
 static bool node_passes_outward(const survey *map, int32_t node) {
@@ -52,7 +65,8 @@ static void convict(survey *map, int32_t index, uint64_t zones) {
     }
 }
 
-static void try_to_convict(survey *map, int32_t rank) {
+static void try_to_convict(survey *map, int32_t rank, bool lenient) {
+    bool any_path = lenient && fails_anywhere(map, rank);
     const int32_t *node_of = map->file->node_of;
     size_t witnesses = 0;
     uint64_t zones = 0;
@@ -63,7 +77,7 @@ static void try_to_convict(survey *map, int32_t rank) {
         int32_t node = node_of[survey_partner(*at, rank)];
         only_node = !zones || node == only_node ? node : node_of[rank];
         zones |= ZONE_BIT((*at)->zone);
-        witnesses += is_witness(map, *at, rank);
+        witnesses += is_witness(map, *at, rank, any_path);
     }
     if (witnesses == 0)
         return;
@@ -78,11 +92,30 @@ static void try_to_convict(survey *map, int32_t rank) {
     convict(map, rank, zones);
 }
 
-static void convict_by_witnesses(survey *map) {
+/* One that flickers only beside ranks which fail with others too was merely first in line. */
+static void acquit_if_framed(survey *map, int32_t index) {
+    survey_rank *rank = &map->ranks[index];
+    if (!rank->convicted || !(rank->pass_zones & rank->guilty_zones))
+        return;
+    FOR_EACH_PAIR_OF(map, index, at) {
+        if ((*at)->count.fails && !map->ranks[survey_partner(*at, index)].convicted)
+            return;
+        if ((*at)->count.fails && (*at)->zone == ZONE_INSIDE)
+            return;
+    }
+    rank->convicted = false;
+    rank->guilty_zones = 0;
+    FOR_EACH_PAIR_OF(map, index, at) {
+        if ((*at)->blamed_on == index)
+            (*at)->blamed_on = survey_partner(*at, index);
+    }
+}
+
+static void convict_by_witnesses(survey *map, bool lenient) {
     size_t count = 0;
     candidate *candidates = NULL;
     for (int32_t rank = 0; (size_t)rank < map->file->run->rank_count; rank++) {
-        if (!map->ranks[rank].fail_zones)
+        if (!map->ranks[rank].fail_zones || map->ranks[rank].convicted)
             continue;
         survey_count all = survey_tally(map, rank, ~(uint64_t)0);
         survey_count there = survey_tally(map, rank, map->ranks[rank].fail_zones);
@@ -97,7 +130,9 @@ static void convict_by_witnesses(survey *map) {
     if (count > 0)
         qsort(candidates, count, sizeof *candidates, compare_candidates);
     for (size_t i = 0; i < count; i++)
-        try_to_convict(map, candidates[i].rank);
+        try_to_convict(map, candidates[i].rank, lenient);
+    for (size_t i = count; i-- > 0;)
+        acquit_if_framed(map, candidates[i].rank);
     free(candidates);
 }
 
@@ -148,7 +183,9 @@ static void convict_interiors(survey *map) {
             continue;
         for (size_t j = 0; j < node.count; j++)
             if (is_in_play(map, node.ranks[j])) {
-                convict(map, node.ranks[j], ZONE_BIT(ZONE_INSIDE));
+                uint64_t never_passed =
+                    doubted_zones(map, node.ranks[j]) & ~map->ranks[node.ranks[j]].pass_zones;
+                convict(map, node.ranks[j], ZONE_BIT(ZONE_INSIDE) | never_passed);
                 map->ranks[node.ranks[j]].sure = true;
             }
     }
@@ -194,11 +231,13 @@ static bool is_clean(const survey *map, int32_t witness) {
 static size_t count_clean_witnesses(const survey *map, int32_t rank, bool steady) {
     const int32_t *node_of = map->file->node_of;
     bool fails_inside = map->ranks[rank].fail_zones & ZONE_BIT(ZONE_INSIDE);
+    bool any_path = fails_anywhere(map, rank);
     size_t count = 0;
     int32_t last_node = -1;
     FOR_EACH_PAIR_OF(map, rank, at) {
         int32_t partner = survey_partner(*at, rank), node = node_of[partner];
-        if ((*at)->blamed_on != rank || !is_witness(map, *at, rank) || !is_clean(map, partner))
+        if ((*at)->blamed_on != rank || !is_witness(map, *at, rank, any_path) ||
+            !is_clean(map, partner))
             continue;
         count += node != last_node || fails_inside ||
                  (steady && survey_between(map, node_of[rank], node).passes > 0);
@@ -247,8 +286,9 @@ static void weigh_node(survey *map, rank_span node) {
 }
 
 void survey_convict(survey *map) {
-    convict_by_witnesses(map);
+    convict_by_witnesses(map, false);
     convict_interiors(map);
+    convict_by_witnesses(map, true);
     convict_hubs(map);
     for (size_t node = 0; node < map->file->node_count; node++)
         weigh_node(map, dossier_node(map->file, node));

@@ -131,7 +131,7 @@ char *study_describe(const study *column, int32_t rank) {
     const survey *map = survey_against(column, rank);
     text_buffer text = {0};
     text_append(&text, "%s: rank %d ", column->spec->label, rank);
-    if (map && (source == SOURCE_PAIRS || source == SOURCE_PORT))
+    if (map && mark_is_of_pairs(&column->marks[rank]))
         describe_pairs(column, map, rank, &text);
     else if (source == SOURCE_RATE)
         describe_pace(column, rank, &text);

@@ -163,7 +163,7 @@ static void explain_victims(inquiry *self, int32_t number, size_t case_index) {
 void inquiry_take(inquiry *self, int32_t number, size_t case_index, size_t rank) {
     study_mark *mark = inquiry_mark(self, case_index, rank);
     mark->owner = number;
-    if (mark->source == SOURCE_PAIRS || mark->source == SOURCE_PORT) {
+    if (mark_is_of_pairs(mark)) {
         self->drafts[number].joint = true;
         if (!cause_is_speed(mark->cause))
             explain_victims(self, number, case_index);

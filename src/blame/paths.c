@@ -3,18 +3,30 @@
 
 #include <stdlib.h>
 
-static bool is_loose_pair(const inquiry_claim *item) {
-    return item->owner == NO_DRAFT && !item->is_tie && !item->claim.sure &&
-           item->claim.ranks.count == 2 && !cause_is_speed(item->claim.cause);
+static bool is_loose_pair(const inquiry *self, const inquiry_claim *item, const bool *troubled) {
+    const survey_claim *claim = &item->claim;
+    return item->owner == NO_DRAFT && !item->is_tie && !claim->sure && claim->ranks.count == 2 &&
+           !cause_is_speed(claim->cause) && (claim->count.fails < 3 || claim->count.passes > 0) &&
+           !troubled[self->file.node_of[claim->ranks.ranks[0]]] &&
+           !troubled[self->file.node_of[claim->ranks.ranks[1]]];
+}
+
+/* By node: whether pairs have convicted one of its ranks. */
+static bool *find_troubled_nodes(const inquiry *self) {
+    bool *troubled = allocate(self->file.node_count, sizeof *troubled);
+    for (size_t i = 0; i < self->run->case_count; i++)
+        for (size_t rank = 0; self->failed_in[i] > 0 && rank < self->run->rank_count; rank++)
+            troubled[self->file.node_of[rank]] |= mark_is_of_pairs(inquiry_mark(self, i, rank));
+    return troubled;
 }
 
 /* A rank that flickers may fail only once in a case, but with another partner in each. */
 void inquiry_explain_common_ends(inquiry *self) {
-    size_t ranks = self->run->rank_count;
-    int32_t *partner = allocate(ranks, sizeof *partner); /* plus one */
+    int32_t *partner = allocate(self->run->rank_count, sizeof *partner); /* plus one */
+    bool *troubled = find_troubled_nodes(self);
     for (size_t i = 0; i < self->claim_count; i++) {
         const survey_claim *claim = &self->claims[i].claim;
-        for (int side = 0; is_loose_pair(&self->claims[i]) && side < 2; side++) {
+        for (int side = 0; side < 2 && is_loose_pair(self, &self->claims[i], troubled); side++) {
             int32_t end = claim->ranks.ranks[side], other = claim->ranks.ranks[1 - side] + 1;
             study_mark *mark = inquiry_mark(self, claim->case_index, (size_t)end);
             if (partner[end] && partner[end] != other && mark->state != MARK_FAILED) {
@@ -28,10 +40,11 @@ void inquiry_explain_common_ends(inquiry *self) {
                 self->failed_in[claim->case_index]++;
                 self->failed_on[end]++;
             }
-            partner[end] = self->failed_on[other - 1] ? partner[end] : other;
+            partner[end] = other;
         }
     }
     free(partner);
+    free(troubled);
 }
 
 /* Firm and small ones first, since they can explain the others. */
@@ -54,7 +67,7 @@ static bool could_cause(const inquiry *self, int32_t number, const inquiry_claim
     if (cause == CAUSE_LOST || cause == CAUSE_NO_DEVICE)
         return item->claim.cause != CAUSE_WRONG_RESULT && !item->claim.sure;
     if (cause_is_speed(cause) && !cause_is_speed(item->claim.cause))
-        return false;
+        return known->joint && item->claim.symptom == SYMPTOM_SOCKETS;
     if (cause_is_speed(item->claim.cause) && item->claim.kind < CLAIM_UNRESOLVED)
         return known->joint;
     if (item->is_tie)

@@ -134,9 +134,10 @@ static void retest_siblings(matching *self, rank_span node) {
         zones |= rank->guilty_zones;
         flickers |= rank->convicted && rank->pass_zones & rank->guilty_zones;
     }
+    uint32_t wanted = convicted >= 2 || flickers ? SIBLING_TRIES : !(zones & ZONE_BIT(ZONE_INSIDE));
     for (size_t i = 0; zones & ZONE_BIT(ZONE_OUTSIDE) && i < node.count; i++)
-        if ((convicted >= 2 || flickers) && self->calm[node.ranks[i]] &&
-            survey_tally(map, node.ranks[i], ZONES_OUTWARD).tries < SIBLING_TRIES)
+        if (self->calm[node.ranks[i]] &&
+            survey_tally(map, node.ranks[i], ZONES_OUTWARD).tries < wanted)
             find_partner(self, node.ranks[i], ZONE_OUTSIDE, false);
 }
 

@@ -6,7 +6,7 @@
 enum {
     SPLIT_TRIES = 6,    /* of each half of a set that fails now and then */
     STEADY_TRIES = 4,   /* failures in a row, after which a set is taken to fail always */
-    STRANDED_TRIES = 3, /* other islands that one may fail with before it is left alone */
+    STRANDED_TRIES = 6, /* other islands that one may fail with before it is left alone */
     BORROWED = 4,       /* ranks that the retests of one suspect may keep out of the rest */
 };
 

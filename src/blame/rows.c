@@ -4,10 +4,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-static bool is_of_pairs(const study_mark *mark) {
-    return mark->source == SOURCE_PAIRS || mark->source == SOURCE_PORT;
-}
-
 static bool is_left(const study_mark *mark) {
     return mark_is_open(mark) && mark->cause != CAUSE_LOST;
 }
@@ -15,7 +11,8 @@ static bool is_left(const study_mark *mark) {
 /* Failures are of one kind if one fault is likely to be behind them: those of one check, or those
  * of all joint work, since each case that finds a culprit keeps it out of the next. */
 static size_t kind_of(const inquiry *self, size_t case_index, const study_mark *mark) {
-    size_t check = is_of_pairs(mark) ? self->run->case_count : self->space.check_of[case_index];
+    size_t check =
+        mark_is_of_pairs(mark) ? self->run->case_count : self->space.check_of[case_index];
     return 2 * check + cause_is_speed(mark->cause);
 }
 
@@ -97,6 +94,8 @@ static void explain_node(inquiry *self, size_t index, kind_count count) {
                          (mark->source != SOURCE_DIRECT || mark->cause == count.cause);
             if (!is_left(mark) || !(alike || 2 * failing > node.count))
                 continue;
+            if (cause_is_speed(finding->cause))
+                finding->cause = cause_graver(finding->cause, mark->cause);
             inquiry_take(self, number, i, (size_t)node.ranks[j]);
             inquiry_name(self, number, node.ranks[j]);
         }

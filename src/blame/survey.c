@@ -6,15 +6,10 @@
 #include <string.h>
 
 typedef struct {
-    survey_pair pair;
-    bool planned; /* one direction of a `links` pair: the two are one try */
-} sighting;
-
-typedef struct {
     survey *map;
     const culprit_run *run;
     const bool *own;
-    sighting *sightings;
+    survey_pair *sightings; /* one for each try, and for each direction of a planned pair */
     size_t sighting_count;
 } gathering;
 
@@ -69,14 +64,14 @@ static void add_pair(gathering *self, int32_t a, int32_t b, const char *port, ou
                      bool planned) {
     self->sightings = grow(self->sightings, self->sighting_count, sizeof *self->sightings);
     self->sightings[self->sighting_count++] =
-        (sighting){{.a = a < b ? a : b,
-                    .b = a < b ? b : a,
-                    .zone = zone_of(self->map, a, b, port),
-                    .cause = (uint8_t)seen.cause,
-                    .count = count_of(self, seen, (rank_span){(int32_t[]){a, b}, 2}),
-                    .rate = seen.rate,
-                    .blamed_on = BLAMED_ON_NOBODY},
-                   planned};
+        (survey_pair){.a = a < b ? a : b,
+                      .b = a < b ? b : a,
+                      .zone = zone_of(self->map, a, b, port),
+                      .cause = (uint8_t)seen.cause,
+                      .count = count_of(self, seen, (rank_span){(int32_t[]){a, b}, 2}),
+                      .rate = seen.rate,
+                      .planned = planned,
+                      .blamed_on = BLAMED_ON_NOBODY};
 }
 
 /* Takes the members over. */
@@ -172,8 +167,8 @@ static int compare_pairs(const survey_pair *a, const survey_pair *b) {
 }
 
 static int compare_sightings(const void *left, const void *right) {
-    const sighting *a = left, *b = right;
-    int order = compare_pairs(&a->pair, &b->pair);
+    const survey_pair *a = left, *b = right;
+    int order = compare_pairs(a, b);
     return order ? order : b->planned - a->planned;
 }
 
@@ -183,14 +178,14 @@ static void merge_pairs(gathering *self) {
     if (self->sighting_count > 0)
         qsort(self->sightings, self->sighting_count, sizeof *self->sightings, compare_sightings);
     for (size_t i = 0; i < self->sighting_count; i++) {
-        const survey_pair *seen = &self->sightings[i].pair;
+        const survey_pair *seen = &self->sightings[i];
         if (i == 0 || compare_pairs(&map->pairs[map->pair_count - 1], seen) != 0) {
             map->pairs[map->pair_count++] = *seen;
             continue;
         }
         survey_pair *pair = &map->pairs[map->pair_count - 1];
         pair->cause = (uint8_t)cause_graver(pair->cause, seen->cause);
-        if (self->sightings[i].planned) {
+        if (seen->planned) {
             pair->count.passes &= seen->count.passes;
             pair->count.fails |= seen->count.fails;
             pair->rate = fminf(pair->rate, seen->rate);

@@ -15,7 +15,8 @@ static uint64_t class_of(const uint64_t *models, const survey_pair *pair) {
     return 2 * (models[pair->a] + models[pair->b]) + (pair->zone == ZONE_INSIDE);
 }
 
-/* Like pairs join the same models, and are both inside a node or both across two. */
+/* Like pairs join the same models, and are both inside a node or both across two. Retests of a
+ * `links` case do not count towards the median, since most of them are of suspects. */
 void survey_judge_rates(survey *map) {
     const culprit_run *run = map->file->run;
     bool planned_pairs = run->cases[map->case_index].parts & PART_PAIRS;
@@ -32,7 +33,8 @@ void survey_judge_rates(survey *map) {
         uint64_t class = class_of(models, &map->pairs[first]);
         size_t count = 0;
         for (size_t i = first; i < map->pair_count; i++)
-            if (class_of(models, &map->pairs[i]) == class && map->pairs[i].count.passes)
+            if (class_of(models, &map->pairs[i]) == class && map->pairs[i].count.passes &&
+                map->pairs[i].planned == planned_pairs)
                 rates[count++] = map->pairs[i].rate;
         double median, limit = fmax(floor, odds_lagging_below(rates, count, slow_below, &median));
         for (size_t i = first; i < map->pair_count; i++) {

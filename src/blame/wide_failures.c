@@ -11,7 +11,7 @@ enum {
 static const double CONCENTRATED = 0.01;
 
 typedef struct {
-    size_t failing, flickering, clean, nodes;
+    size_t failing, flickering, clean, nodes, tested_nodes;
     case_outcome outcome;
     culprit_cause cause; /* the commonest */
     size_t with_cause;
@@ -29,10 +29,14 @@ static column_count count_column(const column_finder *self, size_t case_index) {
     const inquiry *all = self->all;
     column_count sum = {.direct = true, .joint = true};
     size_t by_cause[CAUSE_COUNT] = {0}, joint_clean = 0;
-    int32_t last_node = NO_NODE;
+    int32_t last_node = NO_NODE, last_tested = NO_NODE;
     for (size_t i = 0; i < all->run->rank_count; i++) {
         int32_t rank = all->file.by_node[i], node = all->file.node_of[rank];
         const study_mark *mark = inquiry_mark(all, case_index, (size_t)rank);
+        if (mark->state != MARK_UNTESTED && node != last_tested) {
+            sum.tested_nodes++;
+            last_tested = node;
+        }
         bool only_slow = mark->state == MARK_FAILED && cause_is_speed(mark->cause) && !self->speed;
         if (mark->state == MARK_CLEAN || mark->state == MARK_VICTIM || only_slow) {
             sum.outcome.tries += mark->tries;
@@ -74,7 +78,7 @@ static wide_failure from_marks(const column_finder *self, size_t case_index) {
 }
 
 /* A rank that fails this check's other cases too is no witness that this one is special. */
-static bool has_two_witnesses(const column_finder *self, size_t case_index) {
+static size_t count_witnesses(const column_finder *self, size_t case_index) {
     const inquiry *all = self->all;
     size_t witnesses = 0;
     for (size_t rank = 0; rank < all->run->rank_count && witnesses < 2; rank++) {
@@ -89,7 +93,7 @@ static bool has_two_witnesses(const column_finder *self, size_t case_index) {
         witnesses += column_counts(inquiry_mark(all, case_index, rank), self->speed) &&
                      (failed == 0 || passed > 0);
     }
-    return witnesses >= 2;
+    return witnesses;
 }
 
 /* Over the cases of one check that are not whole columns, and the ranks that are not steadily bad.
@@ -162,6 +166,21 @@ static bool is_scattered(const column_finder *self, size_t check) {
     return sum.flickering > 2;
 }
 
+/* Where it fails more often than not, few ranks are seen to flicker. */
+static bool is_nearly_everywhere(const column_finder *self, size_t check) {
+    size_t flickering = 0, whole = 0, nearly = 0;
+    for (size_t i = check; i < self->all->run->case_count; i++) {
+        const column_count *count = &self->counts[i];
+        if (self->all->space.check_of[i] != check || count->joint || count->failing < 3 ||
+            count->failing <= count->clean || 4 * count->nodes < 3 * count->tested_nodes)
+            continue;
+        flickering += count->flickering;
+        whole += count->clean == 0;
+        nearly += count->clean > 0;
+    }
+    return nearly > 0 && (flickering >= 2 || (whole > 0 && flickering + nearly >= 2));
+}
+
 static void find_scattered(const column_finder *self, size_t check) {
     const inquiry *all = self->all;
     size_t failing = 0, most = 0;
@@ -170,12 +189,14 @@ static void find_scattered(const column_finder *self, size_t check) {
             failing += self->counts[i].failing;
             most = self->counts[i].failing > most ? self->counts[i].failing : most;
         }
-    if (failing < 2 || inquiry_is_command(all, check) || !is_scattered(self, check))
+    if (failing < 2 || inquiry_is_command(all, check) ||
+        !(is_nearly_everywhere(self, check) || is_scattered(self, check)))
         return;
     for (size_t i = check; i < all->run->case_count; i++) {
         const column_count *count = &self->counts[i];
         /* A few failures in an otherwise clean case are their devices' own. */
-        bool stray = count->clean > 0 && (count->flickering == 0 || 6 * count->failing <= most);
+        bool stray = count->failing <= count->clean &&
+                     (count->flickering == 0 || 6 * count->failing <= most);
         if (all->space.check_of[i] != check || count->failing == 0 || stray)
             continue;
         self->wide[i] = from_marks(self, i);
@@ -215,9 +236,13 @@ wide_failure *columns_find(inquiry *self, bool speed) {
     for (size_t i = 0; i < cases; i++) {
         column_count count = finder.counts[i];
         /* Counters that grew on each GPU are each GPU's, however many there are. */
-        if (count.clean == 0 && count.with_cause >= 2 && !count.direct &&
-            has_two_witnesses(&finder, i))
-            finder.wide[i] = from_marks(&finder, i);
+        if (count.clean > 0 || count.failing < 2 || count.direct)
+            continue;
+        size_t witnesses = count_witnesses(&finder, i);
+        if (witnesses == 0 || (witnesses >= 2 && count.with_cause < 2))
+            continue;
+        finder.wide[i] = from_marks(&finder, i);
+        finder.wide[i].sure = witnesses >= 2;
     }
     for (size_t check = 0; !speed && check < cases; check++)
         if (self->space.check_of[check] == check)

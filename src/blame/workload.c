@@ -101,20 +101,19 @@ static culprit_cause first_cause(const inquiry *self, size_t case_index) {
 }
 
 static void blame_program(inquiry *self, size_t case_index, command_count count) {
-    bool universal = count.with_input > 0 || count.clean == 0;
-    int32_t number = NO_DRAFT;
-    for (size_t rank = 0; rank < self->run->rank_count; rank++) {
-        if (!is_failure(inquiry_mark(self, case_index, rank)) ||
-            (count.with_input == 0 && (count.clean > 0 || count.failing == 1) &&
-             fails_other_checks(self, rank)))
-            continue;
-        if (number == NO_DRAFT)
-            number = workload_draft(self, first_cause(self, case_index));
-        inquiry_take(self, number, case_index, rank);
-    }
-    if (number != NO_DRAFT && inquiry_finding(self, number)->scope == SCOPE_WORKLOAD)
+    bool on_good_device = false;
+    for (size_t rank = 0; rank < self->run->rank_count && !on_good_device; rank++)
+        on_good_device =
+            is_failure(inquiry_mark(self, case_index, rank)) && !fails_other_checks(self, rank);
+    if (!on_good_device && count.with_input == 0)
+        return;
+    int32_t number = workload_draft(self, first_cause(self, case_index));
+    for (size_t rank = 0; rank < self->run->rank_count; rank++)
+        if (is_failure(inquiry_mark(self, case_index, rank)))
+            inquiry_take(self, number, case_index, rank);
+    if (inquiry_finding(self, number)->scope == SCOPE_WORKLOAD)
         inquiry_finding(self, number)->confirmed |=
-            count.with_input > 0 || (universal && other_checks_pass(self));
+            count.with_input > 0 || (count.clean == 0 && other_checks_pass(self));
 }
 
 /* A GPU that passes all else is not singled out from a node that has no other, or from a program

@@ -21,6 +21,7 @@ typedef struct {
     int32_t *members;
     bool *excluded;
     uint8_t *strikes;
+    int32_t rounds; /* of retests, in this case */
 } driver;
 
 static bool is_active(const driver *self, size_t rank) {
@@ -214,6 +215,21 @@ static void check_round(const driver *self, const blame_round *round) {
     free(taken);
 }
 
+/* Such a round is owed to a hiccup in some healthy rank's timing, not to a fault. */
+static bool only_chases_noise(const driver *self, const blame_round *round) {
+    const sim_cluster *cluster = self->cluster;
+    for (size_t i = 0; i < round->count; i++) {
+        int32_t rank = round->retests[i].ranks[0];
+        bool faulty = false;
+        for (size_t j = 0; j < cluster->fault_count; j++)
+            faulty |= sim_fault_holds(&cluster->faults[j], cluster->node_of[rank],
+                                      cluster->slot_of[rank]);
+        if (faulty || round->retests[i].kind != RETEST_ALONE)
+            return false;
+    }
+    return true;
+}
+
 static void run_retests(driver *self) {
     for (;;) {
         blame_round round = blame_next_retests(self->run, self->job.case_index);
@@ -222,8 +238,9 @@ static void run_retests(driver *self) {
         check_round(self, &round);
         for (size_t i = 0; i < round.count; i++)
             run_retest(self, &round, i);
-        if (round.round > self->cluster->most_rounds)
-            self->cluster->most_rounds = round.round;
+        self->rounds += !only_chases_noise(self, &round);
+        if (self->rounds > self->cluster->most_rounds)
+            self->cluster->most_rounds = self->rounds;
         blame_round_free(&round);
     }
 }
@@ -251,6 +268,7 @@ static void run_case(driver *self) {
     bool pairs = run->cases[case_index].parts & PART_PAIRS;
     uint8_t *statuses = allocate(run->rank_count, sizeof *statuses);
     lose_nodes(self);
+    self->rounds = 0;
     for (int repeats = !pairs && sim_happens(self->cluster, 0.15) ? 2 : 1; repeats > 0; repeats--) {
         self->job.seed = sim_bits(self->cluster);
         memset(self->excluded, 0, run->rank_count * sizeof *self->excluded);
