@@ -13,7 +13,7 @@ static const catalog_key keys[] = {
      "the lowest rate of an active port, in Gb/s"},
     {"corrected_ecc", KEY_NUMBER, 0, 1e12, NULL, "100", "the most corrected ECC errors a minute"},
     {"pcie_replays", KEY_NUMBER, 0, 1e12, NULL, "80", "the most PCIe replays a minute"},
-    {"nvlink_errors", KEY_NUMBER, 0, 1e12, NULL, "100",
+    {"nvlink_errors", KEY_NUMBER, 0, 1e12, NULL, "1000",
      "the most replays, and the most CRC errors, a minute on one NVLink"},
     {"port_errors", KEY_NUMBER, 0, 1e12, NULL, "10",
      "the most symbol errors, and the most bad packets, a minute on one port"},

@@ -1,6 +1,6 @@
 /* Asks the machine about itself. The first look of a run is what later ones are measured from. */
-#include "checks.h"
 #include "health.h"
+#include "checks.h"
 #include "judge.h"
 
 #include <math.h>
@@ -30,6 +30,10 @@ typedef struct {
     bool running;
 } link_load;
 
+static bool has_gpu(const culprit_job *job) {
+    return strcmp(job->device->ops->name, "cuda") == 0;
+}
+
 static health_limits limits_of(const culprit_case *spec) {
     return (health_limits){
         .pcie_width = case_number(spec, "pcie_width", 0),
@@ -39,7 +43,7 @@ static health_limits limits_of(const culprit_case *spec) {
         .port_rate = case_number(spec, "port_rate", 0),
         .corrected_ecc = case_number(spec, "corrected_ecc", 100),
         .pcie_replays = case_number(spec, "pcie_replays", 80),
-        .nvlink_errors = case_number(spec, "nvlink_errors", 100),
+        .nvlink_errors = case_number(spec, "nvlink_errors", 1000),
         .port_errors = case_number(spec, "port_errors", 10),
         .exclusive = case_number(spec, "exclusive", 0) != 0,
     };
@@ -132,6 +136,8 @@ static void check_node(culprit_job *job, health_memory *memory, health_evidence 
     health_limits limits = limits_of(job->spec);
     size_t faults = evidence->faults;
     judge_node(&memory->node, &now, (clock_seconds() - memory->node_time) / 60, &limits, evidence);
+    if (has_gpu(job))
+        judge_gpu_count(&now, job->node_ranks, evidence);
     if (evidence->faults == faults && !now.unread[0]) {
         memory->node = now;
         memory->node_time = clock_seconds();
@@ -189,7 +195,7 @@ static bool run_alone(culprit_job *job) {
     tell(job, memory, &evidence);
 
     bool worked = true;
-    if (strcmp(job->device->ops->name, "cuda") == 0) {
+    if (has_gpu(job)) {
         check_libraries(&evidence);
         worked = check_gpu(job, memory, &evidence);
         tell(job, memory, &evidence);

@@ -13,7 +13,7 @@ import importlib.util
 import os
 import re
 import sys
-from typing import Callable
+from collections.abc import Callable
 
 # In the order that they need each other.
 LIBRARIES = ("libcudart", "libnvJitLink", "libcublas", "libcublasLt", "libnccl")

@@ -35,6 +35,9 @@ void judge_gpu_state(const gpu_survey *gpu, health_evidence *evidence);
 void judge_node(const node_survey *before, const node_survey *now, double minutes,
                 const health_limits *limits, health_evidence *evidence);
 
+/* Says so if the bus has more GPUs for CUDA than the node has ranks. */
+void judge_gpu_count(const node_survey *node, int ranks, health_evidence *evidence);
+
 typedef struct {
     const char *pci; /* this rank's GPU; empty on the CPU back end */
     bool for_node;   /* this rank also answers for the switches, and without a GPU for all GPUs */

@@ -113,3 +113,14 @@ void judge_node(const node_survey *before, const node_survey *now, double minute
     judge_levels(now, limits, evidence);
     judge_bus(before, now, evidence);
 }
+
+void judge_gpu_count(const node_survey *node, int ranks, health_evidence *evidence) {
+    int present = 0;
+    for (size_t i = 0; i < node->gpu_count; i++)
+        present += is_for_cuda(&node->gpus[i]);
+    if (present > ranks)
+        evidence_say(evidence, EVENT_BLIND_SPOT,
+                     "a node has %d GPUs on its PCI bus and tests %d: the others are hidden from "
+                     "this job, or the driver could not start them",
+                     present, ranks);
+}

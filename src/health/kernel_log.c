@@ -48,6 +48,8 @@ static const report_meaning UNSORTED = HARMLESS(REPORT_UNSORTED, "of a kind that
 static const report_meaning LINK_FATAL = {REPORT_HARDWARE, "a fatal NVLink error", CAUSE_FABRIC,
                                           REMEDY_RESEAT};
 static const report_meaning LINK_SURVIVED = HARMLESS(REPORT_HANDLED, "a non-fatal NVLink error");
+static const report_meaning NOT_STARTED =
+    HARDWARE("the driver could not start the GPU", REMEDY_RETEST);
 static const report_meaning PCIE_FATAL = HARDWARE("a fatal PCIe error", REMEDY_RESEAT);
 
 /* Only the message's words tell a link that died from one that recovered. */
@@ -101,6 +103,15 @@ static bool parse_numbered(const char *message, const char *bracket, bool of_swi
     return true;
 }
 
+static bool parse_named(const char *message, const char *before_address, const char *name,
+                        const report_meaning *meaning, kernel_report *report) {
+    *report = (kernel_report){.meaning = meaning};
+    SET_FIELD(report->name, "%s", name);
+    SET_FIELD(report->line, "%s", message);
+    set_address(report, message + strlen(before_address));
+    return report->pci[0] != '\0';
+}
+
 bool kernel_report_parse(const char *message, kernel_report *report) {
     const char *found = NULL;
     if ((found = strstr(message, "NVRM: Xid (")))
@@ -113,14 +124,11 @@ bool kernel_report_parse(const char *message, kernel_report *report) {
         set_address(report, text_starts_with(found, "at ") ? found + strlen("at ") : found);
         return report->pci[0] != '\0';
     }
-    if (text_starts_with(message, "nvidia ") && strstr(message, "PCIe Bus Error") &&
-        strstr(message, "(Fatal)")) {
-        *report = (kernel_report){.meaning = &PCIE_FATAL, .name = "PCIe"};
-        SET_FIELD(report->line, "%s", message);
-        set_address(report, message + strlen("nvidia "));
-        return report->pci[0] != '\0';
-    }
-    return false;
+    if (text_starts_with(message, "NVRM: GPU ") && strstr(message, "RmInitAdapter failed"))
+        return parse_named(message, "NVRM: GPU ", "RmInitAdapter", &NOT_STARTED, report);
+    return text_starts_with(message, "nvidia ") && strstr(message, "PCIe Bus Error") &&
+           strstr(message, "(Fatal)") &&
+           parse_named(message, "nvidia ", "PCIe", &PCIE_FATAL, report);
 }
 
 culprit_event kernel_report_fault(const kernel_report *report) {

@@ -20,7 +20,7 @@ def library(folder, soname, release, needs=None, file_name=None, text="", code="
 
 
 def cublas(folder, release, versioned_names=False):
-    """Returns the paths of libcublas and libcublasLt. Toolkits name files by release; pip does not."""
+    """Gives libcublas and libcublasLt. Toolkits name their files by release; pip does not."""
     major = release.split(".")[0]
 
     def build(name, needs=None):

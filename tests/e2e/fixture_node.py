@@ -1,6 +1,5 @@
 """An invented node: its sysfs, its kernel log, and what its stand-in driver answers."""
 
-import h5py
 import harness
 import pytest
 import standin
@@ -128,11 +127,3 @@ def run(folder, plan, nodes, *arguments, **options):
     rank_env = {rank: node.env for rank, node in enumerate(owners)}
     names = [node.name for node in owners]
     return standin.run(folder, plan, *arguments, nodes=names, rank_env=rank_env, **options)
-
-
-def events(run, kind):
-    """(rank, text) of the run file's events of that kind."""
-    with h5py.File(run.file) as file:
-        table = file["events"]
-        number = h5py.check_enum_dtype(table.dtype["kind"])[kind]
-        return [(e["rank"], e["text"].decode()) for e in table[...] if e["kind"] == number]

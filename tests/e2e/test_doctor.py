@@ -3,6 +3,7 @@
 import json
 import resource
 import shutil
+import struct
 import subprocess
 
 import harness
@@ -308,6 +309,30 @@ def test_architectures(site, tmp_path, environment, capability, cuda, built, pro
     assert exam.causes == (["arch-unsupported"] if problem else [])
     assert (problem or "") in exam.problems
     assert ("only PTX" in exam.warnings) == bool(warning)
+
+
+def test_nccl_is_judged_by_the_code_in_its_file(site, node, environment):
+    def judged(*architectures):
+        entries = b"".join(struct.pack("<HHIQ12xI16x", 2, 257, 48, 0, sm) for sm in architectures)
+        fatbin = struct.pack("<IHHQ", 0xBA55ED50, 1, 16, len(entries)) + entries
+        code = (
+            f'__attribute__((section(".nv_fatbin"))) char code[] = {{{str(list(fatbin))[1:-1]}}};'
+        )
+        library(environment.packages / "nvidia/nccl/lib", "libnccl.so.2", "", code=code)
+        return site.doctor(node, "--python", environment.python)
+
+    environment.install_cublas("13.0.0.19")
+    assert judged(80, 90).causes == []
+    assert (
+        "libnccl.so.2 has no code for the NVIDIA H200 (sm_90), only for sm_80"
+        in judged(80).problems
+    )
+
+
+def test_an_nvml_of_another_driver_is_named(site, node, tmp_path):
+    library(tmp_path / "new", "libnvidia-ml.so.1", "", file_name="libnvidia-ml.so.590.44.01")
+    exam = site.doctor(node, search=[tmp_path / "new"])
+    assert exam.causes == ["driver-mismatch"] and "590.44.01 does not match" in exam.problems
 
 
 @pytest.mark.parametrize(

@@ -1,17 +1,18 @@
 """The `health` check, telemetry and --python, through real runs on invented nodes."""
 
 import fixture_node
-import h5py
 import harness
 import standin
 from fixture_libraries import Environment, cublas
-from fixture_node import H200, Node, events, needs_nvml
+from fixture_node import H200, Node, needs_nvml
 
 PLAN = "checks:\n  - {check: health, load: 0s}\n"
+# The sanitizers' runtime would rather be loaded first.
+ANY_LINK_ORDER = {"ASAN_OPTIONS": "verify_asan_link_order=0"}
 
 
 def told(run, kind, rank, words):
-    return any(who == rank and words in text for who, text in events(run, kind))
+    return any(words in event["text"] for event in run.events(kind, rank=rank))
 
 
 def test_the_machine_that_runs_the_tests_passes(tmp_path):
@@ -56,6 +57,7 @@ def test_what_nvml_says_reaches_the_findings(tmp_path):
         {"pcie-generation": [1, 1, 5], "pcie-replays": [0, 50], "ecc-corrected": [0, 9]},
     ]
     node = Node(tmp_path, gpus=[{**H200, **trouble} for trouble in troubles])
+    node.add_to_bus("0000:ee:00.0")
     node.log("NVRM: Xid (PCI:0000:5a:00): 79, long ago", 0.001)
     run = fixture_node.run(tmp_path, PLAN + "  - {check: health, load: 1ms}\n", [node])
     assert run.blamed == [
@@ -69,8 +71,8 @@ def test_what_nvml_says_reaches_the_findings(tmp_path):
     assert told(run, "fault", 0, "uncorrected ECC errors rose by 1")
     assert told(run, "fault", 1, "NVLink 2: recoveries")
     assert told(run, "blind-spot", 5, "Xid 79")
-    with h5py.File(run.file) as file:
-        assert b"16500000" in file["ranks"][0].tobytes()
+    assert told(run, "blind-spot", 0, "7 GPUs on its PCI bus and tests 6")
+    assert run.table("ranks")[2]["serial"] == "165000002"
 
 
 @standin.needed
@@ -91,14 +93,12 @@ def test_run_python_tests_that_environments_very_files(tmp_path):
     blas, _ = environment.install_cublas(f"{worker.name[-2:]}.0.0.19")
     other, _ = cublas(tmp_path / "other", f"{worker.name[-2:]}.1.0.3")
     plan = f"checks:\n  - {{check: init, env: {{LD_PRELOAD: {other}}}}}\n"
-    # The sanitizers' runtime would rather be loaded first.
-    env = {"ASAN_OPTIONS": "verify_asan_link_order=0"}
+    env = ANY_LINK_ORDER
 
     run = standin.run(tmp_path, "checks: [{check: init}]", "--python", environment.python, env=env)
     assert run.code == 0
-    with h5py.File(run.file) as file:
-        assert b".0.0.19\t" in file["ranks"][0].tobytes()
-        assert str(blas).encode()[-100:] in file["ranks"][0].tobytes()
+    name, release, path = run.table("ranks")[0]["libraries"].splitlines()[0].split("\t")
+    assert (name, release[2:], path[-100:]) == ("libcublas", ".0.0.19", str(blas)[-100:])
 
     run = standin.run(tmp_path, plan, "--python", environment.python, env=env)
     assert [finding["cause"] for finding in run.findings] == ["library-mismatch"]
@@ -110,3 +110,12 @@ def test_run_python_refuses_another_cuda_version(tmp_path):
     environment.install_cublas("11.11.3.6")
     run = standin.run(tmp_path, "checks: [{check: init}]", "--python", environment.python)
     assert run.code == 2 and "the environment uses CUDA 11" in run.process.stderr
+
+
+@standin.needed
+def test_a_mixed_pair_is_found_although_every_call_works(tmp_path):
+    blas, _ = cublas(tmp_path / "one", "13.0.0.19", versioned_names=True)
+    _, lt = cublas(tmp_path / "two", "13.1.0.3", versioned_names=True)
+    plan = f"checks: [{{check: health, load: 0s, env: {{LD_PRELOAD: '{lt} {blas}'}}}}]"
+    run = standin.run(tmp_path, plan, env={**Node(tmp_path).env, **ANY_LINK_ORDER})
+    assert [(f["scope"], f["cause"]) for f in run.findings] == [("stack", "library-mismatch")]

@@ -7,7 +7,6 @@ import gpu
 import h5py
 import harness
 import pytest
-from fixture_node import events
 
 pytestmark = pytest.mark.skipif(gpu.STANDIN, reason="asks the real driver")
 
@@ -23,19 +22,19 @@ def test_a_shortened_acceptance_passes_on_every_sm(tmp_path):
     run = gpu.run(tmp_path, shortened(), timeout=1200)
     assert (run.code, run.findings) == (0, []), run
     assert run.statuses[0][0] == run.statuses[0][-1] == "pass"
+    sm_count = run.table("ranks")[0]["sm_count"]
     with h5py.File(run.file) as file:
-        sm_count = file["ranks"][0]["sm_count"]
         samples = file["telemetry"][0]
-    assert any(f"{sm_count} of {sm_count}" in text for _, text in events(run, "note"))
+    assert any(f"covered {sm_count} of {sm_count}" in note["text"] for note in run.events("note"))
     assert 10 < max(samples["temperature"][samples["looks"] > 0]) < 110
-    assert any("width" in text for _, text in events(run, "reading"))
+    assert run.events("reading", stage="pcie-width")
 
 
 def test_the_xid_of_our_own_assert_is_not_held_against_the_gpu(tmp_path):
     plan = "checks: [{check: health}, {check: init}, {check: health, load: 1s}]"
     run = gpu.run(tmp_path, plan, "--inject", "assert:check=init,when=once")
     assert run.statuses == [["pass", "error", "pass"]], run
-    assert events(run, "fault") == []
+    assert run.events("fault") == []
 
 
 def test_the_workers_of_a_shared_gpu_are_not_other_processes(tmp_path):

@@ -10,7 +10,7 @@ void *nvml_symbol(const char *name) {
     return dlsym(library, name);
 }
 
-nvmlReturn_t nvml_noticed(nvmlReturn_t code) {
+void nvml_notice(nvmlReturn_t code) {
     gpu_distress seen = code == NVML_ERROR_INSUFFICIENT_POWER  ? DISTRESS_POWER_CABLES
                         : code == NVML_ERROR_CORRUPTED_INFOROM ? DISTRESS_CORRUPT_INFOROM
                         : code == NVML_ERROR_RESET_REQUIRED    ? DISTRESS_RESET_REQUIRED
@@ -18,7 +18,6 @@ nvmlReturn_t nvml_noticed(nvmlReturn_t code) {
                                                                : DISTRESS_NONE;
     if (seen != DISTRESS_NONE && distress != DISTRESS_LOST)
         distress = seen;
-    return code;
 }
 
 gpu_distress nvml_take_distress(void) {

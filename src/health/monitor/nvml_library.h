@@ -16,7 +16,11 @@
 #define NVML_OK(name, ...) (NVML(name, __VA_ARGS__) == NVML_SUCCESS)
 
 void *nvml_symbol(const char *name);
-nvmlReturn_t nvml_noticed(nvmlReturn_t code);
+void nvml_notice(nvmlReturn_t code);
+static inline nvmlReturn_t nvml_noticed(nvmlReturn_t code) {
+    nvml_notice(code);
+    return code;
+}
 /* The gravest answer of any call since the last time that this was asked. */
 gpu_distress nvml_take_distress(void);
 const char *nvml_error_text(nvmlReturn_t code);

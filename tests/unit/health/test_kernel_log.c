@@ -66,6 +66,8 @@ static void messages_are_sorted(void **state) {
          REPORT_HARDWARE},
         {"NVRM: Xid (PCI:0000:3b:00): 145, RLW_RXPIPE Nonfatal XC0 i0", "Xid 145", REPORT_HANDLED},
         {"NVRM: Xid (PCI:0000:3b:00): 777, new", "Xid 777", REPORT_UNSORTED},
+        {"NVRM: GPU 0000:3b:00.0: RmInitAdapter failed! (0x62:0x40:2404)", "RmInitAdapter",
+         REPORT_HARDWARE},
         {"NVRM: GPU 0000:3b:00.0: GPU has fallen off the bus.", "Xid 79", REPORT_HARDWARE},
         {"nvidia-nvswitch1: SXid (PCI:0000:3b:00.0): 20034, Fatal, Link 30 LTSSM Fault Up",
          "SXid 20034", REPORT_HARDWARE},
