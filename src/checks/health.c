@@ -59,8 +59,8 @@ static void keep_loading(void *context) {
     load->job->host->progress(load->job->host);
 }
 
-static inquiry_request waiting_on(link_load *load) {
-    return (inquiry_request){.seconds = case_number(load->job->spec, "wait", 30),
+static errand_request waiting_on(link_load *load) {
+    return (errand_request){.seconds = case_number(load->job->spec, "wait", 30),
                              .waiting = keep_loading,
                              .context = load};
 }

@@ -1,6 +1,6 @@
 #include "python_environment.h"
 
-#include "inquiry.h"
+#include "errand.h"
 #include "loader.h"
 #include "machine.h"
 
@@ -75,13 +75,13 @@ bool python_inspect(const char *python, double seconds, python_environment *envi
     char *inside = text_format("%s/bin/python", python);
     char *script = shipped_path("libexec/culprit/inspect_python.py");
     const char *arguments[] = {access(inside, X_OK) == 0 ? inside : python, "-B", script, NULL};
-    inquiry_outcome outcome = inquiry_run(
-        &(inquiry_request){.arguments = arguments, .seconds = seconds, .with_errors = true});
+    errand_outcome outcome = errand_run(
+        &(errand_request){.arguments = arguments, .seconds = seconds, .with_errors = true});
     free(script);
     free(inside);
 
     char how[96], said[160];
-    inquiry_describe(&outcome, how, sizeof how);
+    errand_describe(&outcome, how, sizeof how);
     SET_FIELD(said, "%.*s", (int)strcspn(outcome.output.text, "\n"), outcome.output.text);
     bool done = read_answers(outcome.output.text, environment);
     free(outcome.output.text);

@@ -4,7 +4,7 @@
 #define HEALTH_SURVEY_H
 
 #include "infiniband.h"
-#include "inquiry.h"
+#include "errand.h"
 #include "machine.h"
 
 typedef enum {
@@ -97,9 +97,9 @@ typedef struct {
 
 /* Each takes its deadline and callback from `how`. With a NULL `uuid`, every GPU is surveyed.
  * There is always one record; where there is no GPU, it only says why. The caller frees them. */
-NEVER_NULL gpu_survey *survey_gpus(const char *uuid, inquiry_request how, size_t *count);
-node_survey survey_node(inquiry_request how);
-driver_survey survey_driver(inquiry_request how);
+NEVER_NULL gpu_survey *survey_gpus(const char *uuid, errand_request how, size_t *count);
+node_survey survey_node(errand_request how);
+driver_survey survey_driver(errand_request how);
 
 /* How many processes on the GPU are not Culprit's, and which; NaN where that cannot be told.
  * `own_pid` is a process known to be there, or 0; `most_own` bounds how many can be ours. */

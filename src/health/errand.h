@@ -1,20 +1,20 @@
 /* Work that may hang or crash, in a child process with a deadline. */
-#ifndef HEALTH_INQUIRY_H
-#define HEALTH_INQUIRY_H
+#ifndef HEALTH_ERRAND_H
+#define HEALTH_ERRAND_H
 
 #include "culprit/base.h"
 
 typedef struct {
     enum {
-        INQUIRY_EXITED,
-        INQUIRY_CRASHED,
-        INQUIRY_TIMED_OUT,
-        INQUIRY_NOT_STARTED,
+        ERRAND_EXITED,
+        ERRAND_CRASHED,
+        ERRAND_TIMED_OUT,
+        ERRAND_NOT_STARTED,
     } end;
     int code;           /* its exit code, its signal, or errno */
     double seconds;     /* that it was given */
     text_buffer output; /* never NULL; the caller frees `text` */
-} inquiry_outcome;
+} errand_outcome;
 
 typedef struct {
     const char *const *arguments; /* ends with NULL; the first is looked up in PATH */
@@ -24,12 +24,12 @@ typedef struct {
     /* Called again and again while waiting, or NULL. */
     void (*waiting)(void *context);
     void *context;
-} inquiry_request;
+} errand_request;
 
 /* Keeps what the child wrote before it ended. One that cannot be killed is left behind. */
-inquiry_outcome inquiry_run(const inquiry_request *request);
-bool inquiry_succeeded(const inquiry_outcome *outcome);
+errand_outcome errand_run(const errand_request *request);
+bool errand_succeeded(const errand_outcome *outcome);
 /* "did not answer within 20 s", "was killed by signal 11 (Segmentation fault)", ... */
-void inquiry_describe(const inquiry_outcome *outcome, char *text, size_t size);
+void errand_describe(const errand_outcome *outcome, char *text, size_t size);
 
 #endif
