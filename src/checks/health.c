@@ -61,8 +61,8 @@ static void keep_loading(void *context) {
 
 static errand_request waiting_on(link_load *load) {
     return (errand_request){.seconds = case_number(load->job->spec, "wait", 30),
-                             .waiting = keep_loading,
-                             .context = load};
+                            .waiting = keep_loading,
+                            .context = load};
 }
 
 static void start_load(link_load *load) {

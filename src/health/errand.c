@@ -86,9 +86,7 @@ static void collect(const errand_request *request, pid_t pid, int pipe_end,
     /* Its own children may hold the pipe open, so take only what is there. */
     while (outcome->output.length < MAX_OUTPUT && read_some(pipe_end, 0, &outcome->output) > 0)
         continue;
-    outcome->end = killed                ? ERRAND_TIMED_OUT
-                   : WIFSIGNALED(status) ? ERRAND_CRASHED
-                                         : ERRAND_EXITED;
+    outcome->end = killed ? ERRAND_TIMED_OUT : WIFSIGNALED(status) ? ERRAND_CRASHED : ERRAND_EXITED;
     outcome->code = WIFSIGNALED(status) ? WTERMSIG(status) : WEXITSTATUS(status);
 }
 

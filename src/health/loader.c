@@ -53,9 +53,9 @@ bool loader_trace(const char *program, const text_list *settings, const char *al
     text_list_add(&all, "LD_WARN=1");
     errand_outcome outcome =
         errand_run(&(errand_request){.arguments = (const char *[]){program, NULL},
-                                       .settings = &all,
-                                       .seconds = LOADER_SECONDS,
-                                       .with_errors = true});
+                                     .settings = &all,
+                                     .seconds = LOADER_SECONDS,
+                                     .with_errors = true});
     text_list_free(&all);
 
     bool traced = errand_succeeded(&outcome);

@@ -3,8 +3,8 @@
 #ifndef HEALTH_SURVEY_H
 #define HEALTH_SURVEY_H
 
-#include "infiniband.h"
 #include "errand.h"
+#include "infiniband.h"
 #include "machine.h"
 
 typedef enum {

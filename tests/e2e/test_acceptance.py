@@ -14,7 +14,7 @@ pytestmark = [standin.needed, needs_nvml]
 # Stand-ins share this machine's cores, so their rates are not compared. The pause gives the
 # monitors time for their samples.
 PLAN = """
-timeout: 2m
+timeout: 60s
 slow_below: 0
 checks:
   - {check: health, load: 0s}
@@ -46,7 +46,7 @@ def deliver(folder, plan, cool_seconds, slowness):
     planted += ["--inject", "flip:rank=5,check=memory,when=stuck,bit=3"]
     with hosts(folder, len(nodes)) as cluster:
         for node in nodes:
-            cluster.set_variables(node.name, {**node.env, **SMALL})
+            cluster.set_variables(node.name, {**node.env, **SMALL, "STANDIN_SOCKETS": "/dev/shm"})
         cluster.power_off("n1")
         options = {"backend": "cuda", "program": standin.CULPRIT}
         return cluster.launch(plan, "--hosts", "n[0-5]", *planted, **options)
@@ -70,7 +70,7 @@ def assert_exactly_the_five(run):
 
 def test_one_launch_names_the_five_faults_of_a_delivery(tmp_path):
     plan = PLAN.replace("PAUSE", "2s").replace("LOAD", "iterations: 10")
-    assert_exactly_the_five(deliver(tmp_path, plan, 1, "by=300"))
+    assert_exactly_the_five(deliver(tmp_path, plan, 1, "by=50"))
 
 
 @long_only

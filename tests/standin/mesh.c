@@ -91,11 +91,12 @@ void mesh_init(mesh *net, int size, int index) {
         net->lines[member].socket = -1;
 }
 
-/* In the abstract namespace, which leaves no file behind. */
+/* In the abstract namespace, which leaves no file behind but ends at a network namespace. */
 static struct sockaddr_un address_of(const char *name, int listener, int caller) {
     struct sockaddr_un address = {.sun_family = AF_UNIX};
-    field_format(address.sun_path + 1, sizeof address.sun_path - 1, "%s-%d-%d", name, listener,
-                 caller);
+    const char *folder = getenv("STANDIN_SOCKETS");
+    field_format(address.sun_path + !folder, sizeof address.sun_path - 1, "%s/%s-%d-%d",
+                 folder ? folder : "", name, listener, caller);
     return address;
 }
 
@@ -107,6 +108,7 @@ static int answer(mesh *net, struct sockaddr_un address) {
         if (poll(&(struct pollfd){listener, POLLIN, 0}, 1, POLL_MS) > 0)
             line = accept4(listener, NULL, NULL, SOCK_CLOEXEC);
     close(listener);
+    unlink(address.sun_path); /* an abstract one is the empty path */
     return line;
 }
 

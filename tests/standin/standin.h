@@ -11,6 +11,7 @@
  *                       no-p2p, exclusive
  *   STANDIN_FAULT_GPU   the faulty GPU's index in STANDIN_GPUS; default all
  *   STANDIN_FAULT_AFTER kernels that run well first; default 0
+ *   STANDIN_SOCKETS     a folder for NCCL's sockets, where hosts are network namespaces
  *   STANDIN_NET         what NCCL finds between hosts: "Socket" (default) or "IB" */
 #ifndef STANDIN_H
 #define STANDIN_H
