@@ -1,15 +1,8 @@
-"""A run's events, read by h5py alone."""
-
-import h5py
+"""What the checks said in a run's planned work."""
 
 
 def events(run, kind, field="text"):
-    """(rank, field) of each event of that kind in the planned work."""
-    with h5py.File(run.file) as run_file:
-        rows = run_file["events"][...]
-    number = h5py.check_enum_dtype(rows.dtype["kind"])[kind]
-    rows = rows[(rows["kind"] == number) & (rows["round"] == 0)]
-    return [(int(row["rank"]), row[field].decode()) for row in rows]
+    return [(event["rank"], event[field]) for event in run.events(kind, round=0)]
 
 
 def ranks_saying(run, kind, words):
