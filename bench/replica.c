@@ -8,14 +8,21 @@
 
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
+#include <time.h>
 
 enum {
     STEPS = 160,
     SPARSEST = 8
 };
 
+/* On the CPU, the time that other programs take is left out. */
+static double now(const bench_rig *rig) {
+    return strcmp(rig->ops.name, "cpu") == 0 ? (double)clock() / CLOCKS_PER_SEC : clock_seconds();
+}
+
 static double time_bare(bench_rig *rig, replica_model *model, int steps) {
-    double began = clock_seconds();
+    double began = now(rig);
     for (int step = 0; step < steps; step++) {
         rig_require(rig,
                     model_pass(model, (uint64_t)step, model->contribution, TRACE_NOTHING, NULL) &&
@@ -24,14 +31,14 @@ static double time_bare(bench_rig *rig, replica_model *model, int steps) {
         model_advance(model);
     }
     rig_require(rig, model->ok && rig->ops.device->wait(&rig->device));
-    return (clock_seconds() - began) / steps;
+    return (now(rig) - began) / steps;
 }
 
 static double time_checked(bench_rig *rig, replica_training *training, int steps) {
-    double began = clock_seconds();
+    double began = now(rig);
     for (int step = 0; step < steps; step++)
         rig_require(rig, training_step(training, false));
-    return (clock_seconds() - began) / steps;
+    return (now(rig) - began) / steps;
 }
 
 /* They take turns, and the fastest round of each counts. */
