@@ -45,9 +45,9 @@ static void write_versions(const doctor_exam *exam, text_buffer *page) {
         text_append(page, ".%d", exam->runtime % 1000 / 10);
     const python_environment *python = &exam->python;
     if (exam->has_python)
-        text_append(page, "\nPython   %s, %s %s", python->version,
+        text_append(page, "\nPython   %s, %s%s%s", python->version,
                     python->framework[0] ? python->framework : "without a framework",
-                    python->framework_version);
+                    python->framework_version[0] ? " " : "", python->framework_version);
     if (python->cuda[0])
         text_append(page, ", built for CUDA %s", python->cuda);
     for (size_t i = 0; i < python->architectures.count; i++)

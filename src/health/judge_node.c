@@ -72,6 +72,9 @@ static void judge_levels(const node_survey *now, const health_limits *limits,
     else if (now->port_count > 0)
         evidence_level(evidence, adapters, "network-ports", (double)now->port_count, 0,
                        "the number of InfiniBand and RoCE ports");
+    if (now->port_count == MAX_PORTS)
+        evidence_say(evidence, EVENT_BLIND_SPOT, "only a node's first %d ports are read",
+                     MAX_PORTS);
     if (active == 0)
         evidence_say(evidence, EVENT_BLIND_SPOT, "no InfiniBand or RoCE port is %s",
                      now->port_count > 0 ? "active" : "visible");

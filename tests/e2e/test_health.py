@@ -32,6 +32,14 @@ def test_a_planted_xid_is_found_and_an_applications_is_not_held(tmp_path):
     assert run.blamed == [("device", "gpu-hardware", [1])]
 
 
+def test_ports_past_the_limit_are_a_blind_spot(tmp_path):
+    for count in 31, 33:
+        node = Node(tmp_path, f"n{count}", ports=[f"mlx5_{i}" for i in range(count)])
+        run = harness.run(tmp_path, PLAN, env=node.env)
+        assert run.code == 0
+        assert told(run, "blind-spot", 0, "first 32 ports") == (count > 32)
+
+
 def test_ports_are_compared_with_the_same_port_of_other_nodes(tmp_path):
     nodes = [Node(tmp_path, f"n{i}", ports=["mlx5_0"]) for i in range(4)]
     for node in nodes:
