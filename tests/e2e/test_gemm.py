@@ -106,7 +106,7 @@ def test_timed_and_pulsed_loads_vote(tmp_path):
 
 @standin.needed
 def test_every_type_and_api_on_a_mixed_fleet(tmp_path):
-    plan = f"""checks:
+    plan = f"""slow_below: 0\nchecks:
       - {{check: gemm, dtype: {TYPES}, api: [lt, classic, ex, strided], size: 32, iterations: 2}}"""
     run = standin.run(tmp_path, plan, ranks=3, gpus=["H200", "H200", "T4"])
     assert run.code == 0, run
