@@ -22,9 +22,22 @@ typedef struct {
     double wall, cpu, mebibytes;
 } cost;
 
+/* Some faults end a run early, which would leave a report little to read. */
+static sim_cluster simulate_in_full(size_t ranks, size_t cases) {
+    for (uint64_t seed = 1;; seed++) {
+        sim_cluster cluster = sim_run(
+            &(sim_recipe){.seed = seed, .ranks = ranks, .cases = cases, .faults = SIM_MAX_FAULTS});
+        size_t cells = cluster.run->rank_count * cluster.run->case_count, ran = 0;
+        for (size_t i = 0; i < cells; i++)
+            ran += cluster.run->cells[i].runs > 0;
+        if (20 * ran >= 19 * cells)
+            return cluster;
+        sim_free(&cluster);
+    }
+}
+
 static int write_run(const char *path, size_t ranks, size_t cases) {
-    sim_cluster cluster =
-        sim_run(&(sim_recipe){.seed = 1, .ranks = ranks, .cases = cases, .faults = SIM_MAX_FAULTS});
+    sim_cluster cluster = simulate_in_full(ranks, cases);
     culprit_store *store;
     culprit_error error;
     bool ok = store_create(path, false, cluster.run, &store, &error) && store_close(store, &error);

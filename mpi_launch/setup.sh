@@ -145,6 +145,7 @@ setup_long_tests() {
     want prometheus-node-exporter has prometheus-node-exporter
     want libxml2-utils has xmllint
     setup_tests
+    need_python pytest h5py junitparser
     has micromamba || has mamba || has conda ||
         say "No conda, mamba or micromamba was found, so the test of environment.yml is skipped."
 }

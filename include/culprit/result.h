@@ -155,6 +155,8 @@ typedef struct {
 
 /* True from `wrong` to `lost`: `blocked` is another rank's failure. */
 bool status_is_failure(culprit_status status);
+/* For a failure of which only the status is known; CAUSE_NONE for the other statuses. */
+culprit_cause status_usual_cause(culprit_status status);
 
 /* The names that users see. */
 const char *status_name(culprit_status status);

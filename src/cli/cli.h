@@ -26,7 +26,8 @@ bool cli_reject_option(int option, char **argv, culprit_error *error);
 /* Blames the run, writes its report in that format ("text"), and returns the verdict's exit code.
  * `file` names the run file in the commands that the report suggests, or is NULL. */
 int cli_report_run(const culprit_run *run, const char *file, const char *format, FILE *out);
-/* Sets every cell's `status` from what the ranks saw: for a run that was merged or cut short. */
-void cli_mark_cells(culprit_run *run);
+/* Reads the files, and merges them if there are several. */
+MUST_CHECK bool cli_read_runs(char *const *paths, size_t count, culprit_run **run,
+                              culprit_error *error);
 
 #endif

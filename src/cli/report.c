@@ -8,12 +8,9 @@
 
 #include <errno.h>
 #include <getopt.h>
-#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
-#include <sys/time.h>
-#include <unistd.h>
 
 static int print_help(void) {
     puts("usage: culprit report FILE... [--format FORMAT] [-o FILE]\n\n"
@@ -48,74 +45,6 @@ int cli_report_run(const culprit_run *run, const char *file, const char *format,
     int code = verdict_exit(diagnosis.verdict);
     diagnosis_free(&diagnosis);
     return code;
-}
-
-void cli_mark_cells(culprit_run *run) {
-    uint8_t *statuses = allocate(run->rank_count, sizeof *statuses);
-    for (size_t c = 0; c < run->case_count; c++) {
-        blame_mark_case(run, c, statuses);
-        for (size_t rank = 0; rank < run->rank_count; rank++)
-            run_cell(run, rank, c)->status = statuses[rank];
-    }
-    free(statuses);
-}
-
-/* A file named twice must not count as two observations. */
-static bool is_repeated(char *const *paths, size_t index) {
-    struct stat file, earlier;
-    for (size_t i = 0; i < index && stat(paths[index], &file) == 0; i++)
-        if (stat(paths[i], &earlier) == 0 && earlier.st_dev == file.st_dev &&
-            earlier.st_ino == file.st_ino)
-            return true;
-    return false;
-}
-
-static char last_words[1024];
-
-static void give_up(int signal_number) {
-    ssize_t written = write(STDERR_FILENO, last_words, strlen(last_words));
-    (void)written, (void)signal_number;
-    _exit(EXIT_USAGE);
-}
-
-/* HDF5 trusts a file's own structures: damage to them can crash it, or send it into a loop. */
-static bool read_guarded(const char *path, culprit_run **run, culprit_error *error) {
-    static const int signals[] = {SIGSEGV, SIGBUS, SIGFPE, SIGABRT, SIGVTALRM};
-    struct sigaction before[COUNT_OF(signals)];
-    struct stat file;
-    time_t cpu_seconds = 20 + (stat(path, &file) == 0 ? file.st_size / 1000000 : 0);
-    SET_FIELD(last_words, "culprit: %.900s is damaged: HDF5 broke down reading it\n", path);
-    text_make_printable(last_words);
-    /* These calls fail only for invalid arguments. */
-    for (size_t i = 0; i < COUNT_OF(signals); i++)
-        sigaction(signals[i], &(struct sigaction){.sa_handler = give_up}, &before[i]);
-    setitimer(ITIMER_VIRTUAL, &(struct itimerval){.it_value.tv_sec = cpu_seconds}, NULL);
-    bool ok = store_read(path, run, error);
-    setitimer(ITIMER_VIRTUAL, &(struct itimerval){0}, NULL);
-    for (size_t i = 0; i < COUNT_OF(signals); i++)
-        sigaction(signals[i], &before[i], NULL);
-    return ok;
-}
-
-static bool read_runs(char *const *paths, size_t path_count, culprit_run **run,
-                      culprit_error *error) {
-    culprit_run **runs = allocate(path_count, sizeof(culprit_run *));
-    size_t count = 0;
-    bool ok = true;
-    for (size_t i = 0; ok && i < path_count; i++)
-        ok = is_repeated(paths, i) || read_guarded(paths[i], &runs[count++], error);
-    if (ok && count == 1) {
-        *run = runs[0];
-        runs[0] = NULL;
-    } else if (ok) {
-        ok = store_merge(runs, count, run, error);
-    }
-    for (size_t i = 0; i < count; i++)
-        run_free(runs[i]);
-    free(runs);
-    if (ok && (count > 1 || !(*run)->complete))
-        cli_mark_cells(*run);
-    return ok;
 }
 
 static int report_to_file(const culprit_run *run, const char *file, const char *format,
@@ -167,7 +96,7 @@ int cli_report(int argc, char **argv) {
                           output);
     culprit_run *run;
     culprit_error error;
-    if (!read_runs(argv + optind, (size_t)(argc - optind), &run, &error))
+    if (!cli_read_runs(argv + optind, (size_t)(argc - optind), &run, &error))
         return cli_refuse("%s", error.text);
     const char *file = argc - optind == 1 ? argv[optind] : NULL;
     int code = output ? report_to_file(run, file, format, output)

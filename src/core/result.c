@@ -16,6 +16,14 @@ bool status_is_failure(culprit_status status) {
     return status >= STATUS_WRONG && status <= STATUS_LOST;
 }
 
+culprit_cause status_usual_cause(culprit_status status) {
+    static const culprit_cause causes[STATUS_COUNT] = {
+        [STATUS_WRONG] = CAUSE_WRONG_RESULT, [STATUS_SLOW] = CAUSE_SLOW,
+        [STATUS_ERROR] = CAUSE_UNKNOWN,      [STATUS_HANG] = CAUSE_HANG,
+        [STATUS_CRASH] = CAUSE_CRASH,        [STATUS_LOST] = CAUSE_LOST};
+    return causes[status];
+}
+
 const char *status_name(culprit_status status) {
     static const char *const names[STATUS_COUNT] = {"not-run", "started", "pass",       "wrong",
                                                     "slow",    "error",   "hang",       "crash",

@@ -6,7 +6,8 @@
 #include <stdlib.h>
 
 enum {
-    MOST_TESTS = 20000 /* past this, a node's passing cases are left to its `verdict` test */
+    MOST_TESTS = 20000, /* past this, a node lists only its first failed cases */
+    FEWEST_A_NODE = 3,
 };
 
 typedef enum {
@@ -159,7 +160,9 @@ static void add_node(suite *all, const report_view *view, size_t index) {
     add_test(&tests,
              (test){node->name, "verdict", outcome_of(view->diagnosis->nodes[index].verdict),
                     standing, titles.count ? titles.items[0] : standing, &titles, 0});
-    for (size_t c = 0; node->rank_count && c < view->run->case_count; c++)
+    size_t most = MOST_TESTS / view->node_count + FEWEST_A_NODE;
+    for (size_t c = 0;
+         node->rank_count && c < view->run->case_count && tests.outcomes[TEST_FAILED] <= most; c++)
         add_case(&tests, view, node, c);
     close_suite(all, node->name, &tests);
     text_list_free(&titles);

@@ -25,7 +25,21 @@ void screen_column(screen *page, const char *tint, const char *text, size_t colu
 /* Wraps any text into at most `most` lines beside `lead`, and frees it. */
 void screen_paragraph(screen *page, const char *lead, const char *tint, char *text, size_t most);
 
+enum {
+    MOST_MARKS = 32
+};
+
+/* Each case's ranks, folded to fit the width. `statuses` is the caller's to free. */
+typedef struct {
+    uint8_t (*statuses)[MOST_MARKS]; /* [case]: the worst under each mark */
+    size_t count, ranks_per_mark;
+    bool gap_before[MOST_MARKS]; /* a new node begins */
+    size_t gap_count;
+} matrix_marks;
+
+matrix_marks matrix_fold_ranks(const report_view *view, size_t width);
 /* The fault matrix: a line for a case, or for several when there are more than `most_rows`. */
-void screen_matrix(screen *page, const report_view *view, size_t most_rows);
+void screen_matrix(screen *page, const report_view *view, const matrix_marks *marks,
+                   size_t most_rows);
 
 #endif

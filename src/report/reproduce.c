@@ -69,7 +69,8 @@ static bool needs_peers(const report_view *view, const culprit_finding *finding,
     if (finding->case_index < 0 || finding->scope == SCOPE_LINK || finding->scope == SCOPE_GROUP)
         return false;
     const culprit_case *spec = &view->run->cases[finding->case_index];
-    if (!(spec->parts & PART_ALONE) || finding->cause == CAUSE_SLOW)
+    if (!(spec->parts & PART_ALONE) || finding->cause == CAUSE_SLOW ||
+        finding->cause == CAUSE_THROTTLED)
         return true;
     return finding->rank_count > 0 &&
            run_cell(view->run, (size_t)*finding->ranks, (size_t)finding->case_index)->basis !=

@@ -40,7 +40,7 @@ static char *drain_reason(const report_view *view, const view_node *node) {
                         finding->part[0] ? " " : "", finding->part);
     }
     if (given == 0)
-        text_append(&reason, node->standing == STANDING_ABSENT ? " absent" : " not fully tested");
+        text_append(&reason, node->standing == STANDING_ABSENT ? " absent" : " not passed");
     return reason.text;
 }
 
@@ -63,21 +63,26 @@ void report_slurm(const report_view *view, FILE *out) {
     text_list warnings = words_warnings(view), spared = {0};
     for (size_t i = 0; i < warnings.count; i++)
         put_comment(out, text_copy(warnings.items[i]));
+    /* Nodes on which a setting or a workload failed have not passed either. */
+    bool other_fault = false;
+    for (size_t i = 0; i < view->diagnosis->finding_count; i++)
+        other_fault |= !is_about_the_node(&view->diagnosis->findings[i]);
     const view_node *end = view->nodes + view->node_count;
     for (const view_node *node = view->nodes; node < end; node++)
         if (node->standing == STANDING_ABSENT ||
             (node->standing == STANDING_FAILED && node->hardware_blamed))
             put_drain(out, view, node, "");
-        else if (node->standing == STANDING_FAILED)
+        else if (node->standing == STANDING_FAILED ||
+                 (node->standing == STANDING_INCOMPLETE && other_fault))
             text_list_add(&spared, "%s", node->name);
     if (spared.count) {
         char *hosts = words_hosts(&spared, SIZE_MAX);
-        put_comment(out, text_format("Not drained, as the fault is not the node's: %s", hosts));
+        put_comment(out, text_format("Not passed, but not to blame: %s", hosts));
         free(hosts);
     }
-    if (view->standings[STANDING_INCOMPLETE])
+    if (view->standings[STANDING_INCOMPLETE] && !other_fault)
         fputs("# Neither blamed nor passed. Test these again, or uncomment them:\n", out);
-    for (const view_node *node = view->nodes; node < end; node++)
+    for (const view_node *node = view->nodes; node < end && !other_fault; node++)
         if (node->standing == STANDING_INCOMPLETE)
             put_drain(out, view, node, "# ");
     text_list_free(&warnings);

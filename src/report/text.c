@@ -24,9 +24,11 @@ typedef struct {
     size_t matrix_rows;
 } detail;
 
+/* Evidence gives way before actions do. */
 static const detail details[] = {
-    {8, 8, 6, 10, 4, 24}, {6, 6, 4, 6, 3, 16}, {5, 5, 3, 4, 2, 12}, {4, 5, 2, 3, 2, 10},
-    {4, 4, 1, 2, 2, 8},   {3, 4, 1, 2, 1, 6},  {2, 4, 1, 1, 1, 4},  {1, 3, 1, 1, 1, 3},
+    {8, 8, 6, 10, 4, 24}, {8, 8, 4, 6, 3, 16}, {8, 8, 3, 4, 3, 12}, {8, 6, 2, 3, 2, 10},
+    {8, 6, 1, 2, 2, 10},  {6, 5, 1, 2, 1, 8},  {6, 4, 0, 2, 1, 6},  {4, 4, 0, 1, 1, 5},
+    {2, 4, 0, 1, 1, 4},   {1, 3, 0, 1, 1, 3},
 };
 
 static void put_items(screen *page, const char *lead, const text_list *items, size_t most,
@@ -77,8 +79,9 @@ static void put_findings(screen *page, const report_view *view, const detail *le
             continue;
         screen_paragraph(page, "   Do:  ", TINT_NONE,
                          text_copy(finding->action ? finding->action : ""), 8);
-        put_items(page, "   Why: ", &finding->evidence, level->reasons, level->lines);
-        put_items(page, "   Or:  ", &finding->alternatives, level->reasons, level->lines);
+        size_t reasons = i == 0 && level->reasons == 0 ? 1 : level->reasons;
+        put_items(page, "   Why: ", &finding->evidence, reasons, level->lines);
+        put_items(page, "   Or:  ", &finding->alternatives, reasons, level->lines);
     }
     if (count > shown)
         screen_paragraph(
@@ -126,16 +129,18 @@ static screen screen_for(FILE *out) {
 }
 
 void report_text(const report_view *view, FILE *out) {
-    screen page = {0};
+    screen blank = screen_for(out), page = blank;
+    matrix_marks marks = matrix_fold_ranks(view, page.width);
     for (size_t i = 0; i < COUNT_OF(details) && (i == 0 || page.lines > SCREEN_LINES); i++) {
         free(page.text.text);
-        page = screen_for(out);
+        page = blank;
         put_verdict(&page, view);
         put_findings(&page, view, &details[i]);
-        screen_matrix(&page, view, details[i].matrix_rows);
+        screen_matrix(&page, view, &marks, details[i].matrix_rows);
         put_coverage(&page, view, &details[i]);
         put_pointer(&page, view);
     }
     fputs(page.text.text, out);
+    free(marks.statuses);
     free(page.text.text);
 }

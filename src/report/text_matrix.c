@@ -7,7 +7,6 @@
 #include <string.h>
 
 enum {
-    MOST_MARKS = 32,
     MOST_LABEL = 40,
 };
 
@@ -21,11 +20,12 @@ typedef struct {
 typedef struct {
     matrix_row *rows;
     size_t row_count;
-    size_t *row_of; /* [case] */
-    size_t ranks_per_mark, mark_count;
-    bool gap_before[MOST_MARKS]; /* a new node begins */
-    size_t gap_count;
 } matrix;
+
+static void keep_worse(uint8_t *mark, uint8_t status) {
+    if (status != *mark && status_urgency(status) > status_urgency(*mark))
+        *mark = status;
+}
 
 static size_t count_checks(const culprit_run *run, size_t most) {
     text_list checks = {0};
@@ -46,7 +46,8 @@ static size_t shared_row(const matrix *grid, const culprit_run *run, size_t c, b
 }
 
 /* Failed cases keep their own lines for as long as there is room. The rest share one a check. */
-static void assign_rows(matrix *grid, const report_view *view, size_t most) {
+static void assign_rows(matrix *grid, const report_view *view, const matrix_marks *marks,
+                        size_t most) {
     const culprit_run *run = view->run;
     size_t checks = count_checks(run, most + 1);
     bool all_fit = run->case_count <= most, by_check = checks <= most;
@@ -64,28 +65,30 @@ static void assign_rows(matrix *grid, const report_view *view, size_t most) {
         row->mixed |= strcmp(run->cases[row->first_case].check, run->cases[c].check) != 0;
         row->case_count++;
         tally_add(&row->tally, &view->by_case[c]);
-        grid->row_of[c] = index;
+        for (size_t i = 0; i < marks->count; i++)
+            keep_worse(&row->marks[i], marks->statuses[c][i]);
     }
 }
 
-static void fill_marks(matrix *grid, const report_view *view, size_t most) {
+matrix_marks matrix_fold_ranks(const report_view *view, size_t width) {
     const culprit_run *run = view->run;
-    grid->ranks_per_mark = (run->rank_count + most - 1) / most;
-    grid->mark_count = (run->rank_count + grid->ranks_per_mark - 1) / grid->ranks_per_mark;
+    size_t most = width >= 96 ? MOST_MARKS : MOST_MARKS / 2;
+    matrix_marks marks = {.statuses = allocate(run->case_count, MOST_MARKS),
+                          .ranks_per_mark = (run->rank_count + most - 1) / most};
+    memset(marks.statuses, STATUS_UNSUPPORTED, run->case_count * MOST_MARKS);
+    bool spaced = marks.ranks_per_mark == 1 && run->rank_count + view->node_count <= most + 4;
     for (size_t i = 0; i < run->rank_count; i++) {
-        size_t rank = (size_t)view->order[i];
-        for (size_t c = 0; c < run->case_count; c++) {
-            uint8_t *mark = &grid->rows[grid->row_of[c]].marks[i / grid->ranks_per_mark];
-            uint8_t status = run_cell(run, rank, c)->status;
-            if (status != *mark && status_urgency(status) > status_urgency(*mark))
-                *mark = status;
-        }
-        if (grid->ranks_per_mark == 1 && i > 0 && run->rank_count + view->node_count <= most + 4 &&
+        size_t rank = (size_t)view->order[i], mark = i / marks.ranks_per_mark;
+        marks.count = mark + 1;
+        for (size_t c = 0; c < run->case_count; c++)
+            keep_worse(&marks.statuses[c][mark], run_cell(run, rank, c)->status);
+        if (spaced && i > 0 &&
             strcmp(run->ranks[rank].node, run->ranks[view->order[i - 1]].node) != 0) {
-            grid->gap_before[i] = true;
-            grid->gap_count++;
+            marks.gap_before[i] = true;
+            marks.gap_count++;
         }
     }
+    return marks;
 }
 
 static char *row_label(const culprit_run *run, const matrix_row *row) {
@@ -115,31 +118,30 @@ static char *row_remark(const culprit_run *run, const matrix_row *row) {
     return line.text;
 }
 
-static void put_legend(screen *page, const report_view *view, const matrix *grid) {
+static void put_legend(screen *page, const report_view *view, const matrix_marks *marks) {
     text_buffer line = {0};
-    if (grid->ranks_per_mark == 1)
+    if (marks->ranks_per_mark == 1)
         text_append(&line, "a mark for each rank, by node:");
     else
-        text_append(&line, "a mark for the worst of %zu ranks, by node:", grid->ranks_per_mark);
+        text_append(&line, "a mark for the worst of %zu ranks, by node:", marks->ranks_per_mark);
     for (size_t i = 0; i < STATUS_COUNT; i++) {
         culprit_status status = (STATUS_PASS + i) % STATUS_COUNT;
         if (view->total.statuses[status])
-            text_append(&line, "  %c %s", status_glyph(status), status_name(status));
+            text_append(&line, "  %c=%s", status_glyph(status), status_name(status));
     }
     screen_paragraph(page, "Matrix    ", TINT_NONE, line.text, 3);
 }
 
-void screen_matrix(screen *page, const report_view *view, size_t most_rows) {
+void screen_matrix(screen *page, const report_view *view, const matrix_marks *marks,
+                   size_t most_rows) {
     const culprit_run *run = view->run;
     if (run->rank_count == 0 || run->case_count == 0)
         return;
-    matrix grid = {.rows = allocate(most_rows, sizeof *grid.rows),
-                   .row_of = allocate(run->case_count, sizeof *grid.row_of)};
-    assign_rows(&grid, view, most_rows);
-    fill_marks(&grid, view, page->width >= 96 ? MOST_MARKS : MOST_MARKS / 2);
-    page->abridged |= grid.ranks_per_mark > 1 || grid.row_count < run->case_count;
+    matrix grid = {.rows = allocate(most_rows, sizeof *grid.rows)};
+    assign_rows(&grid, view, marks, most_rows);
+    page->abridged |= marks->ranks_per_mark > 1 || grid.row_count < run->case_count;
 
-    size_t room = page->width - 6 - grid.mark_count - grid.gap_count, label_width = 0;
+    size_t room = page->width - 6 - marks->count - marks->gap_count, label_width = 0;
     for (size_t i = 0; i < grid.row_count; i++) {
         char *label = row_label(run, &grid.rows[i]);
         label_width = strlen(label) > label_width ? strlen(label) : label_width;
@@ -149,15 +151,15 @@ void screen_matrix(screen *page, const report_view *view, size_t most_rows) {
     label_width = label_width < widest ? label_width : widest;
 
     screen_end_line(page);
-    put_legend(page, view, &grid);
+    put_legend(page, view, marks);
     for (const matrix_row *row = grid.rows; row < grid.rows + grid.row_count; row++) {
         char *label = row_label(run, row), *remark = row_remark(run, row);
         screen_put(page, TINT_NONE, "  ");
         screen_column(page, TINT_NONE, label, label_width);
         screen_put(page, TINT_NONE, "  ");
-        for (size_t i = 0; i < grid.mark_count; i++) {
+        for (size_t i = 0; i < marks->count; i++) {
             culprit_status status = row->marks[i];
-            screen_put(page, TINT_NONE, grid.gap_before[i] ? " " : "");
+            screen_put(page, TINT_NONE, marks->gap_before[i] ? " " : "");
             screen_put(page,
                        status_is_failure(status) ? TINT_BAD
                        : status_is_clean(status) ? TINT_NONE
@@ -171,5 +173,4 @@ void screen_matrix(screen *page, const report_view *view, size_t most_rows) {
         free(remark);
     }
     free(grid.rows);
-    free(grid.row_of);
 }

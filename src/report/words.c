@@ -45,8 +45,14 @@ char *words_time(double unix_time) {
 
 char *words_headline(const report_view *view) {
     text_buffer line = {0};
-    text_append(&line, "%zu node%s%s: %zu passed", view->node_count, plural(view->node_count),
-                view->run->expected_nodes[0] ? " expected" : "", view->standings[STANDING_PASSED]);
+    text_list expected = {0};
+    text_append(&line, "%zu node%s", view->node_count, plural(view->node_count));
+    if (hostlist_expand(view->run->expected_nodes, &expected, &(culprit_error){0}) &&
+        expected.count)
+        text_append(&line, expected.count == view->node_count ? " expected" : " (%zu expected)",
+                    expected.count);
+    text_list_free(&expected);
+    text_append(&line, ": %zu passed", view->standings[STANDING_PASSED]);
     for (node_standing standing = 0; standing < STANDING_PASSED; standing++)
         if (view->standings[standing])
             text_append(&line, ", %zu %s", view->standings[standing], standing_name(standing));

@@ -1,5 +1,6 @@
 /* One run from several, oldest first. */
 #include "store.h"
+#include "store_fold.h"
 #include "store_schema.h"
 
 #include "culprit/hostlist.h"
@@ -107,55 +108,6 @@ static void merge_header(culprit_run *into, const culprit_run *run) {
     into->ended = run->ended > 0 ? fmax(into->ended, run->ended) : 0;
 }
 
-static void merge_rank(culprit_rank *into, const culprit_rank *rank, double shift) {
-    culprit_rank before = *into;
-    *into = *rank;
-    /* A rank that failed early in the later run has not read these. */
-    if (!rank->inventory.libraries[0] && before.inventory.libraries[0])
-        into->inventory = before.inventory;
-    if (!into->inventory.serial[0])
-        SET_FIELD(into->inventory.serial, "%s", before.inventory.serial);
-    if (!into->inventory.vbios[0])
-        SET_FIELD(into->inventory.vbios, "%s", before.inventory.vbios);
-    into->state = before.state > rank->state ? before.state : rank->state;
-    into->last_heard += shift;
-}
-
-/* The first failure stays, counters add up, and the lowest rate stays with its variant. */
-static void merge_cell(culprit_cell *into, const culprit_cell *cell) {
-    if (into->seen <= STATUS_STARTED && cell->seen >= into->seen) {
-        *into = *cell;
-        return;
-    }
-    if (cell->seen <= STATUS_STARTED)
-        return;
-    culprit_cell before = *into;
-    cell_record(into, &(culprit_result){.status = cell->seen,
-                                        .cause = cell->cause,
-                                        .basis = cell->basis,
-                                        .error_code = cell->error_code,
-                                        .mismatches = cell->mismatches,
-                                        .elements = cell->elements,
-                                        .digest = cell->digest,
-                                        .seconds = cell->seconds});
-    if (into->seen != before.seen)
-        into->status = cell->status;
-    into->runs = before.runs + cell->runs;
-    into->failures = before.failures + cell->failures;
-    into->in_group |= cell->in_group;
-    if (cell->rate > 0 && (before.rate == 0 || cell->rate < before.rate)) {
-        into->rate = cell->rate;
-        into->variant = cell->variant;
-    }
-    bool comparable = cell->variant == before.variant;
-    if (comparable ? cell->worst_rate > 0 &&
-                         (before.worst_rate == 0 || cell->worst_rate < before.worst_rate)
-                   : into->variant == cell->variant) {
-        into->worst_rate = cell->worst_rate;
-        into->worst_at = cell->worst_at;
-    }
-}
-
 static void merge_matrix(culprit_run *into, const source *from, double shift) {
     const culprit_run *run = from->run;
     for (size_t c = 0; c < run->case_count; c++) {
@@ -173,12 +125,12 @@ static void merge_matrix(culprit_run *into, const source *from, double shift) {
     }
     for (size_t rank = 0; rank < run->rank_count; rank++) {
         size_t joined = (size_t)from->ranks[rank];
-        merge_rank(&into->ranks[joined], &run->ranks[rank], shift);
+        fold_rank(&into->ranks[joined], &run->ranks[rank], shift);
         for (size_t c = 0; c < run->case_count; c++) {
             culprit_cell cell = *run_cell(run, rank, c);
             cell.variant = cell.variant < 0 ? -1 : from->variants[cell.variant];
             cell.worst_at += cell.worst_rate > 0 ? (float)shift : 0;
-            merge_cell(run_cell(into, joined, (size_t)from->cases[c]), &cell);
+            fold_cell(run_cell(into, joined, (size_t)from->cases[c]), &cell);
         }
         const culprit_sample *slots = &run->samples[rank * RUN_SAMPLE_SLOTS];
         for (size_t i = 0; i < RUN_SAMPLE_SLOTS && slots[i].looks; i++) {
@@ -221,18 +173,8 @@ static void merge_evidence(culprit_run *into, const source *from, double shift) 
     free(rounds);
 }
 
-static void merge_link(culprit_link *into, const culprit_link *link) {
-    culprit_link before = *into;
-    if (!status_is_failure(before.status) &&
-        (status_is_failure(link->status) || before.status != STATUS_PASS))
-        *into = *link;
-    into->mismatches = before.mismatches + link->mismatches;
-    into->rate = before.rate > 0 && link->rate > 0 ? fminf(before.rate, link->rate)
-                                                   : fmaxf(before.rate, link->rate);
-}
-
 /* Leaves one row for each case, direction and port, as within a run. */
-static void fold_links(culprit_run *run) {
+static void join_links(culprit_run *run) {
     size_t count = run->link_extent.count, kept = 0;
     keyed *rows = allocate(count, sizeof *rows);
     for (size_t i = 0; i < count; i++) {
@@ -247,7 +189,7 @@ static void fold_links(culprit_run *run) {
             first = i;
             continue;
         }
-        merge_link(&run->links[rows[first].index], &run->links[rows[i].index]);
+        fold_link(&run->links[rows[first].index], &run->links[rows[i].index]);
         run->links[rows[i].index].case_index = -1;
     }
     for (size_t i = 0; i < count; i++)
@@ -284,6 +226,18 @@ static void mark_unplanned(culprit_run *into, const source *sources, size_t coun
     free(planned);
 }
 
+/* As in any complete run, a rank that was kept out of a joint case stays `not-run`. */
+static bool case_has_ended(const culprit_run *run, size_t case_index) {
+    bool ran = false;
+    for (size_t rank = 0; rank < run->rank_count; rank++) {
+        culprit_status seen = run_cell(run, rank, case_index)->seen;
+        if (seen == STATUS_STARTED && run->ranks[rank].state == RANK_ACTIVE)
+            return false;
+        ran |= seen > STATUS_STARTED;
+    }
+    return ran;
+}
+
 /* Cells alone cannot show that a run was cut short, since repeats share them. So an unfinished run
  * needs a later, complete run of the same cases, for each of its ranks that is still active. */
 static bool is_complete(const culprit_run *merged, const source *sources, size_t count) {
@@ -301,11 +255,9 @@ static bool is_complete(const culprit_run *merged, const source *sources, size_t
         for (size_t rank = 0; rank < cut->run->rank_count; rank++)
             complete &=
                 finished[cut->ranks[rank]] || merged->ranks[cut->ranks[rank]].state != RANK_ACTIVE;
+        for (size_t c = 0; c < cut->run->case_count; c++)
+            complete &= case_has_ended(merged, (size_t)cut->cases[c]);
     }
-    for (size_t rank = 0; complete && rank < merged->rank_count; rank++)
-        for (size_t c = 0; c < merged->case_count; c++)
-            complete &= merged->ranks[rank].state != RANK_ACTIVE ||
-                        run_cell(merged, rank, c)->seen > STATUS_STARTED;
     free(finished);
     return complete;
 }
@@ -350,7 +302,7 @@ static bool merge_sources(culprit_run *into, const source *sources, size_t count
         merge_matrix(into, from, from->run->began - into->began);
         merge_evidence(into, from, from->run->began - into->began);
     }
-    fold_links(into);
+    join_links(into);
     mark_unplanned(into, sources, count);
     into->complete = is_complete(into, sources, count);
     for (size_t s = 0; s < count; s++)

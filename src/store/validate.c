@@ -35,27 +35,15 @@ static bool within(int32_t index, int32_t lowest, size_t count) {
     return index >= lowest && (index < 0 || (size_t)index < count);
 }
 
-static culprit_cause usual_cause(culprit_status status) {
-    static const culprit_cause causes[STATUS_COUNT] = {
-        [STATUS_WRONG] = CAUSE_WRONG_RESULT, [STATUS_SLOW] = CAUSE_SLOW,
-        [STATUS_ERROR] = CAUSE_UNKNOWN,      [STATUS_HANG] = CAUSE_HANG,
-        [STATUS_CRASH] = CAUSE_CRASH,        [STATUS_LOST] = CAUSE_LOST};
-    return causes[status];
-}
-
-/* `seen` and `status` are two writes. A failure in either counts; a pass needs both. */
+/* `seen` and `status` are two writes, and a pass needs both. Blame's marks are left as they are. */
 static void settle(culprit_cell *cell) {
-    bool judged = cell->status == STATUS_SLOW || cell->status == STATUS_BLOCKED;
-    if (status_is_failure(cell->seen)) {
-        if (!judged && !status_is_failure(cell->status))
-            cell->status = cell->seen;
-    } else if (!judged && (cell->status != STATUS_PASS || cell->seen == STATUS_PASS)) {
-        cell->seen = cell->status;
-    } else if (!judged) {
+    bool is_mark = status_is_failure(cell->status) || cell->status == STATUS_BLOCKED;
+    if (!is_mark && (status_is_failure(cell->seen) || cell->status == STATUS_PASS))
         cell->status = cell->seen;
-    }
+    else if (!is_mark)
+        cell->seen = cell->status;
     if (cell->cause == CAUSE_NONE)
-        cell->cause = (uint8_t)usual_cause(cell->seen);
+        cell->cause = (uint8_t)status_usual_cause(cell->seen);
 }
 
 static bool validate_cells(culprit_run *run, culprit_error *error) {

@@ -4,6 +4,8 @@
 #include "blame.h"
 #include "store.h"
 
+#include "culprit/planted.h"
+
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -281,9 +283,12 @@ static culprit_run *invent_run(void) {
     set_text(&run->plan_name, text_copy(text("example")));
     set_text(&run->plan_text, text_copy(text("name: example\n")));
     set_text(&run->command_line, text_copy(text("example_run")));
-    if (option("drill") > 0)
+    if (option("drill") > 0) {
         set_text(&run->injected,
                  text_copy(text("a simulated cluster; no figure here was measured")));
+        culprit_event strike = planted_strike(run->injected, 0);
+        run_add_event(run, &strike);
+    }
     if (!odd_text && nodes + option("absent") > 0)
         set_text(&run->expected_nodes,
                  text_format("gpu[%02ld-%02ld]", first, first + nodes + option("absent") - 1));

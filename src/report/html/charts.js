@@ -105,7 +105,7 @@ function drawRates() {
       limit > 0 && ` Triangles are below the plan's limit of ${figure(limit)}%.`),
     html("div", { class: "scroll" }, html("table", { class: "facts rates" },
       html("tr", { class: "head" }, html("th", {}, "Case"), html("th", { class: "number" }, "Median"),
-        strip(...ticks(low + 3, high - 3, 8).map((percent) =>
+        strip(...ticks(low + 2, high - 2, 7).map((percent) =>
           svg("text", { x: x(percent), y: 15, "text-anchor": "middle" }, `${percent}%`))),
         html("th", {}, "Lowest")),
       data.rates.map(([index, median, rank, ratio, counts]) => html("tr", {},

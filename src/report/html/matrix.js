@@ -10,6 +10,8 @@ const BASES = {
   shared: "seen in a collective, so any member or path may be the cause",
 };
 
+const MARKS = { slow: "by its rate", blocked: "as the victim of another rank's failure" };
+
 const byGlyph = Object.fromEntries(statuses.map((status) => [status.glyph, status]));
 const cellFigures = new Map(data.cells.map((row) => [`${row[0]} ${row[1]}`, row.slice(2)]));
 const notes = new Map();
@@ -73,7 +75,11 @@ function matrixCell(members, spec, first) {
   return html("td", edge, html("button", {
     class: `cell s-${status.name}${chosen ? " chosen" : ""}`,
     title: `${rankName(rank.number)}, ${spec.label}: ${status.name}`,
-    click: () => { choose(rank, spec); grid.querySelector(".chosen").focus({ preventScroll: true }); },
+    click: () => {
+      choose(rank, spec);
+      grid.querySelector(".chosen").focus({ preventScroll: true });
+      evidence.scrollIntoView({ block: "nearest" });
+    },
   }, markOf(status)));
 }
 
@@ -125,7 +131,8 @@ function figureEntries(figures, status, spec) {
   const rated = (value) => `${figure(value)} ${spec.unit}`;
   return [
     ["Saw", (cause || statuses[seen] !== status) &&
-      [statuses[seen].name, cause && ` (${cause}): ${BASES[basis]}`]],
+      [statuses[seen].name, cause ? ` (${cause}): ${BASES[basis]}` : ""]],
+    ["Marked", statuses[seen] !== status && (MARKS[status.name] ?? "by what other ranks saw with it")],
     ["Code", code && String(code)],
     ["Checked", `${figure(elements)} elements, ${figure(wrong)} wrong, in ${figure(seconds)} s; ` +
       `${failures} of ${counted(runs, "repeat")} failed`],
@@ -172,7 +179,10 @@ function nodeTiles() {
     title: `${node.name}: ${node.standing}`,
     click: () => { node.open = true; reveal(node); },
   }, { failed: "\u2715", absent: "\u2205", incomplete: "?" }[node.standing]);
-  return nodes.length > 16 && html("div", { class: "tiles" }, nodes.slice(0, MOST_TILES).map(tile));
+  return nodes.length > 16 && [
+    quiet("A square for each node; click one to go to it."),
+    html("div", { class: "tiles" }, nodes.slice(0, MOST_TILES).map(tile)),
+  ];
 }
 
 function startMatrix() {
@@ -181,6 +191,7 @@ function startMatrix() {
     return;
   }
   const glyphs = new Set([...ranks.values()].flatMap((rank) => [...new Set(rank.encoded)]));
+  if (nodes.some((node) => node.standing === "absent")) glyphs.add(statusOf["not-run"].glyph);
   const present = statuses.filter((status) => glyphs.has(status.glyph));
   fill(section("matrix"), {}, [
     nodeTiles(),

@@ -11,7 +11,8 @@ enum {
     CELL_BUDGET = 1600000,
     VARIANT_BUDGET = 200000,
     NOTE_BUDGET = 1200000,
-    NOTES_A_CELL = 24,
+    EVENTS_A_CELL = 20,
+    NOTES_A_CELL = 32, /* with its retests */
 };
 
 static void add_statuses(const html_page *page) {
@@ -112,11 +113,25 @@ static void add_cells(const html_page *page) {
     data_close(&list);
 }
 
-static char *trial_words(const culprit_trial *trial) {
+static int compare_groups(const void *left, const void *right) {
+    const culprit_trial *a = left, *b = right;
+    if (a->case_index != b->case_index)
+        return a->case_index - b->case_index;
+    return a->round != b->round ? a->round - b->round : a->group - b->group;
+}
+
+/* `members` are the `count` trials of its group. */
+static char *trial_words(const culprit_trial *trial, const culprit_trial *members, size_t count) {
     text_buffer line = {0};
-    text_append(&line, "retest round %d, %s", trial->round, retest_kind_name(trial->kind));
-    if (trial->kind == RETEST_TOGETHER)
-        text_append(&line, " in group %d", trial->group);
+    text_append(&line, "retest round %d, ", trial->round);
+    if (trial->kind == RETEST_SM)
+        text_append(&line, "each SM by itself");
+    else if (trial->kind == RETEST_ALONE || count == 1)
+        text_append(&line, "alone");
+    else if (count == 2)
+        text_append(&line, "with rank %d", members[trial == members].rank);
+    else
+        text_append(&line, "with %zu other ranks", count - 1);
     text_append(&line, "%s%s: %s", trial->port[0] ? " on " : "", trial->port,
                 status_name(trial->status));
     if (trial->mismatches)
@@ -134,13 +149,13 @@ typedef struct {
 } note_taker;
 
 /* First the notes of the blamed, then those of other failures, then the rest. */
-static bool wants_note(note_taker *notes, int32_t rank, int32_t c) {
+static bool wants_note(note_taker *notes, int32_t rank, int32_t c, uint8_t most) {
     const culprit_run *run = notes->view->run;
     bool failed =
         rank >= 0 && c >= 0 && status_is_failure(run_cell(run, (size_t)rank, (size_t)c)->status);
     int priority = rank >= 0 && notes->view->blamed[rank] && (failed || c < 0) ? 0 : failed ? 1 : 2;
     uint8_t *count = &notes->counts[(size_t)(rank + 1) * (run->case_count + 1) + (size_t)(c + 1)];
-    if (priority != notes->priority || *count >= NOTES_A_CELL || !data_has_room(&notes->list))
+    if (priority != notes->priority || *count >= most || !data_has_room(&notes->list))
         return false;
     ++*count;
     return true;
@@ -154,18 +169,27 @@ static void add_notes(const html_page *page) {
     const culprit_run *run = page->view->run;
     note_taker notes = {page->view, data_open(page, "notes", NOTE_BUDGET), 0,
                         allocate(run->rank_count + 1, run->case_count + 1)};
+    size_t trial_count = run->trial_extent.count;
+    culprit_trial *trials = allocate(trial_count, sizeof *trials);
+    for (size_t i = 0; i < trial_count; i++)
+        trials[i] = run->trials[i];
+    qsort(trials, trial_count, sizeof *trials, compare_groups);
     for (; notes.priority < 3; notes.priority++) {
         for (size_t i = 0; i < run->event_extent.count; i++) {
             const culprit_event *event = &run->events[i];
-            if (wants_note(&notes, event->rank, event->case_index))
+            if (wants_note(&notes, event->rank, event->case_index, EVENTS_A_CELL))
                 add_note(&notes, event->rank, event->case_index, words_event(event));
         }
-        for (size_t i = 0; i < run->trial_extent.count; i++) {
-            const culprit_trial *trial = &run->trials[i];
-            if (wants_note(&notes, trial->rank, trial->case_index))
-                add_note(&notes, trial->rank, trial->case_index, trial_words(trial));
+        for (size_t first = 0, end = 0; first < trial_count; first = end) {
+            while (end < trial_count && compare_groups(&trials[first], &trials[end]) == 0)
+                end++;
+            for (const culprit_trial *trial = &trials[first]; trial < &trials[end]; trial++)
+                if (wants_note(&notes, trial->rank, trial->case_index, NOTES_A_CELL))
+                    add_note(&notes, trial->rank, trial->case_index,
+                             trial_words(trial, &trials[first], end - first));
         }
     }
+    free(trials);
     data_close(&notes.list);
     free(notes.counts);
 }

@@ -61,7 +61,7 @@ function entries(pairs) {
 }
 
 // Commands in actions come between backticks.
-for (const item of document.querySelectorAll("#findings .action, #findings dd li")) {
+for (const item of document.querySelectorAll("#findings .action, #findings dd li, #coverage li")) {
   const pieces = item.textContent.split("`");
   if (pieces.length % 2 === 1)
     item.replaceChildren(...pieces.map((piece, i) => (i % 2 ? html("code", {}, piece) : piece)));

@@ -1,1 +1,1 @@
-culprit_unit_tests(culprit_store)
+culprit_unit_tests(culprit_store culprit_report culprit_simulator)
