@@ -99,7 +99,7 @@ function rankHeading(members, first) {
   const blamed = members.some((rank) => rank.blamed);
   const words = single ? members[0].number : members.length > 0 && `\u00d7${members.length}`;
   return html("th", { class: `rank${first ? " edge" : ""}${blamed ? " blamed" : ""}` },
-    html("span", { class: data.rankCount > 100 && "turned" }, words));
+    html("span", { class: single && data.rankCount > 100 && "turned" }, words));
 }
 
 function drawMatrix() {
