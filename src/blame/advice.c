@@ -112,6 +112,9 @@ static advice choose(const draft *item) {
         REMEDY_RECONFIGURE,
         "All ranks are slow alike: check power limits, clocks, BIOS settings "
         "and library versions, and that the floor or baseline fits this model."};
+    static const advice node_network = {
+        REMEDY_RESEAT, "Drain @. All its ranks fail with other nodes, so check its network first: "
+                       "adapters, cables, switch ports, addresses and firewall."};
     static const advice program_here = {
         REMEDY_RETEST, "Keep the job off @. Compare its environment and files with a good node's "
                        "(`culprit doctor`), and run the `acceptance` plan there."};
@@ -126,6 +129,8 @@ static advice choose(const draft *item) {
         return by_scope[scope];
     if (item->direct && (scope == SCOPE_DEVICE || finding->remedy != REMEDY_REPLACE))
         return by_remedy[finding->remedy];
+    if (scope == SCOPE_NODE && item->joint && !item->inward)
+        return node_network;
     if (finding->cause == CAUSE_COMMAND_FAILED)
         return program_here;
     if (finding->cause == CAUSE_SLOW)

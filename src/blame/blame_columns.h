@@ -20,12 +20,20 @@ typedef struct {
     inquiry_claim *claim; /* or NULL: its failures are marks */
 } wide_failure;
 
-/* Slowness and failures are looked at apart, as one does not explain the other. */
-static inline bool column_counts(const study_mark *mark, bool speed) {
-    return mark_is_open(mark) && mark->cause != CAUSE_LOST && cause_is_speed(mark->cause) == speed;
+/* Slowness and failures are looked at apart, as one does not explain the other; and failures that
+ * are scattered belong together only if they have one cause. */
+typedef struct {
+    bool speed;
+    culprit_cause scattered; /* CAUSE_NONE: look for whole columns instead */
+} column_filter;
+
+static inline bool column_counts(const study_mark *mark, column_filter filter) {
+    return mark_is_open(mark) && mark->cause != CAUSE_LOST &&
+           cause_is_speed(mark->cause) == filter.speed &&
+           (filter.scattered == CAUSE_NONE || mark->cause == filter.scattered);
 }
 
 /* One for each case. */
-NEVER_NULL wide_failure *columns_find(inquiry *self, bool speed);
+NEVER_NULL wide_failure *columns_find(inquiry *self, column_filter filter);
 
 #endif

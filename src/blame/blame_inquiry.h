@@ -22,6 +22,7 @@ typedef struct {
     int32_t node;         /* the one that it is confined to, or NO_NODE */
     int32_t next_on_node; /* another draft of that node */
     bool joint;           /* it was found through joint work */
+    bool inward;          /* some of its failures are not of traffic between nodes */
     bool direct;          /* an event gave its remedy */
     bool spares_hardware; /* it names nodes without speaking against them */
 } draft;
@@ -56,6 +57,7 @@ typedef struct {
     size_t *failed_in;    /* by case: how many marks are failures */
     size_t *failed_on;    /* the same, by rank */
     const char **port_of; /* by rank: the one port that its pairs failed on, or "" */
+    const char **part_of; /* by rank: the part that direct evidence names first, or NULL */
     int32_t *joint_owner; /* by case: the draft that explains what its victims saw */
     int32_t *named_by;    /* by rank: a draft that blames hardware of its own */
     int32_t *first_on_node;
@@ -102,6 +104,8 @@ void inquiry_apply_rule(inquiry *self, int32_t number, const factor_rule *rule);
 /* Sets the factors from the marks that the draft has taken, against its ranks' passes. */
 void inquiry_find_factors(inquiry *self, int32_t number);
 bool inquiry_is_command(const inquiry *self, size_t case_index);
+/* Sets `found[cause]` for the open failures of that nature. */
+void inquiry_find_causes(const inquiry *self, cause_nature nature, bool *found);
 int32_t inquiry_visible_devices(const inquiry *self, size_t node);
 
 /* The steps, in their order. */

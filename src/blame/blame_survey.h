@@ -61,8 +61,9 @@ typedef struct {
     bool with_node; /* all its siblings are convicted too */
     uint64_t guilty_zones;
     uint8_t cause;
-    bool aside;    /* without it, the others should pass */
-    bool excluded; /* and the evidence is firm enough to keep it out */
+    bool aside;     /* without it, the others should pass */
+    bool excluded;  /* and the evidence is firm enough to keep it out */
+    bool for_pairs; /* but not out of `links`, which can name its port or link */
 } survey_rank;
 
 typedef enum {

@@ -2,6 +2,11 @@
 #include "blame_survey.h"
 
 #include <stdlib.h>
+#include <string.h>
+
+enum {
+    MAX_BOUNDARIES = 64 /* in one case; nodes behind further ones are named one by one */
+};
 
 static int32_t root_of(int32_t *parent, int32_t node) {
     while (parent[node] != node)
@@ -43,7 +48,7 @@ static bool is_cut_off(const survey *map, int32_t node, const size_t *sizes) {
     for (size_t i = 0; i < ranks.count; i++)
         FOR_EACH_PAIR_OF(map, ranks.ranks[i], at) {
             int32_t other = map->file->node_of[survey_partner(*at, ranks.ranks[i])];
-            if (!(*at)->count.fails || map->island[other] == map->island[node] ||
+            if (!survey_is_open(*at) || map->island[other] == map->island[node] ||
                 sizes[map->island[other]] < 2)
                 continue;
             if (first >= 0 && other != first)
@@ -84,12 +89,21 @@ void survey_find_boundaries(survey *map) {
     int32_t nodes = (int32_t)map->file->node_count;
     size_t *sizes = find_islands(map);
     size_t *cut_off = allocate((size_t)nodes, sizeof *cut_off);
-    for (int32_t node = 0; node < nodes; node++)
-        if (map->island[node] != map->mainland && sizes[map->island[node]] >= 2)
-            cut_off[map->island[node]] += is_cut_off(map, node, sizes);
-    for (int32_t island = 0; island < nodes; island++)
-        if (cut_off[island] >= 2 && 2 * cut_off[island] >= sizes[island])
-            claim_island(map, island, sizes);
+    /* The plainest first: its failures may be all that speaks against another. */
+    for (int found = 0; found < MAX_BOUNDARIES; found++) {
+        int32_t best = -1;
+        memset(cut_off, 0, (size_t)nodes * sizeof *cut_off);
+        for (int32_t node = 0; node < nodes; node++)
+            if (map->island[node] != map->mainland && sizes[map->island[node]] >= 2)
+                cut_off[map->island[node]] += is_cut_off(map, node, sizes);
+        for (int32_t island = 0; island < nodes; island++)
+            if (cut_off[island] >= 2 && 2 * cut_off[island] >= sizes[island] &&
+                (best < 0 || cut_off[island] > cut_off[best]))
+                best = island;
+        if (best < 0)
+            break;
+        claim_island(map, best, sizes);
+    }
     free(sizes);
     free(cut_off);
 }

@@ -136,6 +136,7 @@ static void claim_pair(survey *map, survey_pair *pair) {
     if (pair->zone >= ZONE_FIRST_PORT)
         SET_FIELD(claim->port, "%s", map->ports[pair->zone]);
     pair->unsettled = !claim->sure;
+    map->ranks[pair->b].for_pairs |= pair->zone == ZONE_INSIDE && !map->ranks[pair->b].aside;
     if (!is_link)
         set_aside(map, pair->a, count.passes == 0);
     if (!map->ranks[pair->a].aside || !is_link)

@@ -6,21 +6,16 @@
 
 typedef struct {
     inquiry *all;
-    bool speed;
+    column_filter filter;
     wide_failure *wide;
     uint32_t *passes[2]; /* by case, unless it is a column: tries that passed; in the joint part */
     case_outcome *outcomes;
 } column_search;
 
-static bool belongs_with(const wide_failure *other, const wide_failure *seed) {
-    return other->open && other->scattered == seed->scattered;
-}
-
 static void set_outcomes(column_search *self, const wide_failure *seed) {
     for (size_t i = 0; i < self->all->run->case_count; i++)
-        self->outcomes[i] = belongs_with(&self->wide[i], seed)
-                                ? self->wide[i].outcome
-                                : (case_outcome){0, self->passes[seed->joint][i]};
+        self->outcomes[i] = self->wide[i].open ? self->wide[i].outcome
+                                               : (case_outcome){0, self->passes[seed->joint][i]};
 }
 
 static void take_column(column_search *self, int32_t number, size_t case_index) {
@@ -29,7 +24,7 @@ static void take_column(column_search *self, int32_t number, size_t case_index) 
     if (wide->claim)
         inquiry_take_claim(self->all, number, wide->claim);
     for (size_t rank = 0; !wide->claim && rank < self->all->run->rank_count; rank++)
-        if (column_counts(inquiry_mark(self->all, case_index, rank), self->speed))
+        if (column_counts(inquiry_mark(self->all, case_index, rank), self->filter))
             inquiry_take(self->all, number, case_index, rank);
     culprit_finding *finding = inquiry_finding(self->all, number);
     finding->cause = cause_graver(finding->cause, wide->cause);
@@ -78,12 +73,16 @@ static void explain_by_factors(column_search *self, size_t first) {
     set_outcomes(self, &seed);
     factor_rule rule = seed.scattered ? factors_shared(space, self->outcomes, false)
                                       : factors_around(space, self->outcomes, first);
+    if (rule.count == 0 && rule.hint >= 0) {
+        rule.keys[rule.count++] = (size_t)rule.hint;
+        seed.sure = false;
+    }
     if (rule.count == 0 || (seed.need != NEEDS_NOTHING && seed.claim && rule.count > 1) ||
         (seed.need == NEEDS_ENV && !rule.has_env))
         return;
     int32_t number = add_setting(self, &seed, &rule);
     for (size_t i = 0; i < self->all->run->case_count; i++)
-        if (belongs_with(&self->wide[i], &seed) &&
+        if (self->wide[i].open &&
             (seed.scattered ||
              (factors_match(space, &rule, i) &&
               (space->check_of[i] == space->check_of[first] || !is_contradicted(self, &rule, i)))))
@@ -98,8 +97,7 @@ static void explain_whole_checks(column_search *self, size_t first) {
     size_t cases = self->all->run->case_count;
     wide_failure seed = self->wide[first];
     bool one_check = true, has_control = false, own_control = false;
-    for (size_t i = 0; i < cases; i++)
-        self->wide[i].scattered = seed.scattered;
+
     set_outcomes(self, &seed);
     for (size_t i = 0; i < cases; i++) {
         bool same_check = space->check_of[i] == space->check_of[first];
@@ -108,7 +106,7 @@ static void explain_whole_checks(column_search *self, size_t first) {
         own_control |= self->passes[seed.joint][i] > 0 && same_check;
     }
     factor_rule rule = factors_shared(space, self->outcomes, true);
-    bool by_check = one_check && has_control && !self->speed;
+    bool by_check = one_check && has_control && !self->filter.speed;
     rule.count = one_check ? 0 : rule.count;
     rule.hint = -1;
     int32_t number = add_setting(self, &seed, &rule);
@@ -124,8 +122,10 @@ static void explain_whole_checks(column_search *self, size_t first) {
         finding->confirmed = cause_nature_of(seed.cause) == NATURE_HOST;
     }
     for (size_t i = 0; i < cases; i++)
-        if (belongs_with(&self->wide[i], &seed))
+        if (self->wide[i].open)
             take_column(self, number, i);
+    if (seed.scattered)
+        take_strays(self, number, &(factor_rule){.seed = first});
 }
 
 static void count_passes(column_search *self, size_t case_index) {
@@ -138,14 +138,17 @@ static void count_passes(column_search *self, size_t case_index) {
     }
 }
 
-static void explain_columns(inquiry *self, bool speed) {
+static void explain_columns(inquiry *self, column_filter filter) {
     size_t cases = self->run->case_count;
     column_search search = {self,
-                            speed,
-                            columns_find(self, speed),
+                            filter,
+                            columns_find(self, filter),
                             {allocate(cases, sizeof(uint32_t)), allocate(cases, sizeof(uint32_t))},
                             allocate(cases, sizeof(case_outcome))};
+    bool any = false;
     for (size_t i = 0; i < cases; i++)
+        any |= search.wide[i].open;
+    for (size_t i = 0; any && i < cases; i++)
         if (!search.wide[i].open)
             count_passes(&search, i);
     for (size_t i = 0; i < cases; i++)
@@ -162,6 +165,11 @@ static void explain_columns(inquiry *self, bool speed) {
 }
 
 void inquiry_explain_columns(inquiry *self) {
-    explain_columns(self, false);
-    explain_columns(self, true);
+    bool found[CAUSE_COUNT] = {false};
+    inquiry_find_causes(self, NATURE_OPEN, found);
+    for (culprit_cause cause = CAUSE_WRONG_RESULT; cause < CAUSE_COUNT; cause++)
+        if (found[cause] && !cause_is_speed(cause))
+            explain_columns(self, (column_filter){.scattered = cause});
+    explain_columns(self, (column_filter){.speed = false});
+    explain_columns(self, (column_filter){.speed = true});
 }

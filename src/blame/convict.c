@@ -278,6 +278,7 @@ static void weigh_node(survey *map, rank_span node) {
         rank->outward = !(rank->guilty_zones & ZONE_BIT(ZONE_INSIDE)) &&
                         (pinned || survey_members_on(map, map->file->node_of[index]) > 1);
         rank->aside = true;
+        rank->for_pairs = rank->outward && !whole;
         rank->excluded = rank->sure || there.passes == 0;
         if (rank->outward && !whole && map->symptom != SYMPTOM_SOCKETS)
             rank->sure &= odds_of_luck(there.fails, there.fails + there.passes, otherwise.passes) <=

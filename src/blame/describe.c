@@ -71,12 +71,13 @@ static void describe_pairs(const study *column, const survey *map, int32_t rank,
     uint32_t there = survey_tally(map, rank, zones).passes;
     uint32_t otherwise = survey_tally(map, rank, ~zones).passes;
     if (there > 0)
-        text_append(text, "; it passed %u like tries, so the fault is intermittent", there);
+        text_append(text, "; it also passed there %u time%s, so the fault is intermittent", there,
+                    there == 1 ? "" : "s");
     if (otherwise > 0)
-        text_append(text, "; it passed %u %s", otherwise,
-                    port[0]                         ? "tries on other paths"
-                    : zones & ZONE_BIT(ZONE_INSIDE) ? "tries with other nodes"
-                                                    : "tries inside its node");
+        text_append(text, "; it passed %u time%s %s", otherwise, otherwise == 1 ? "" : "s",
+                    port[0]                         ? "on other paths"
+                    : zones & ZONE_BIT(ZONE_INSIDE) ? "with other nodes"
+                                                    : "inside its node");
     free(names);
     free(partners.ranks);
 }

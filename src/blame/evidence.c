@@ -22,7 +22,7 @@ typedef enum {
 
 typedef struct {
     uint8_t lines[LINE_KIND_COUNT];
-    const culprit_event *last_told; /* so that a thousand ranks' equal errors are told once */
+
     text_buffer cases;
     size_t case_count, last_case, rank_count, most_ranks;
     bool shows_cause; /* in the finding's case */
@@ -162,7 +162,15 @@ static int32_t owner_of(const inquiry *self, const culprit_event *event) {
     return owner == NO_DRAFT ? self->joint_owner[event->case_index] : owner;
 }
 
-static char *describe_event(const inquiry *self, const culprit_event *event) {
+static bool is_said(const culprit_finding *finding, const char *text) {
+    for (size_t i = 0; i < finding->evidence.count; i++)
+        if (strstr(finding->evidence.items[i], text))
+            return true;
+    return false;
+}
+
+static char *describe_event(const inquiry *self, const culprit_finding *finding,
+                            const culprit_event *event) {
     text_buffer text = {0};
     text_append(&text, "%s: rank %d", self->run->cases[event->case_index].label, event->rank);
     if (event->kind == EVENT_MISMATCH)
@@ -174,7 +182,7 @@ static char *describe_event(const inquiry *self, const culprit_event *event) {
         text_append(&text, " printed");
     else if (event->stage[0])
         text_append(&text, ", at %s", event->stage);
-    if (event->text[0])
+    if (event->text[0] && !is_said(finding, event->text))
         text_append(&text, event->kind == EVENT_MISMATCH ? " (%s)" : ": %s", event->text);
     for (char *end; (end = strchr(text.text, '\n'));)
         *end = ' ';
@@ -191,15 +199,16 @@ static void tell_events(evidence_writer *self, culprit_event_kind kind, line_kin
         evidence_state *state = &self->states[number];
         culprit_finding *finding = inquiry_finding(self->all, number);
         finding->time = fmin(finding->time, event->time);
-        bool told = state->last_told && strcmp(state->last_told->text, event->text) == 0;
+        if (!has_room(self, number, line))
+            continue;
+        /* A thousand ranks' equal errors are told once. */
+        bool told = kind != EVENT_MISMATCH && event->text[0] && is_said(finding, event->text);
         if (kind == EVENT_FAILURE)
             told |= (state->lines[LINE_MISMATCH] && event->cause == CAUSE_WRONG_RESULT) ||
                     (state->lines[LINE_FAULT] &&
                      case_runs_check(&run->cases[event->case_index], "health"));
-        if (told || !has_room(self, number, line))
-            continue;
-        state->last_told = event->text[0] ? event : NULL;
-        add_line(self, number, line, describe_event(self->all, event));
+        if (!told)
+            add_line(self, number, line, describe_event(self->all, finding, event));
     }
 }
 

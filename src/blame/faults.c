@@ -118,6 +118,8 @@ static void mark_device(inquiry *self, const inquiry_fault *fault) {
         self->failed_on[rank]++;
     }
     mark->sure |= fault->sure;
+    if (!self->part_of[rank])
+        self->part_of[rank] = fault->event.part;
     /* `health` tells a fault once, and fails for it in each of its cases. */
     if (!case_runs_check(&self->run->cases[case_index], "health"))
         return;

@@ -86,6 +86,7 @@ inquiry inquiry_open(const culprit_run *run) {
                     .failed_in = allocate(run->case_count, sizeof(size_t)),
                     .failed_on = allocate(run->rank_count, sizeof(size_t)),
                     .port_of = allocate(run->rank_count, sizeof(char *)),
+                    .part_of = allocate(run->rank_count, sizeof(char *)),
                     .joint_owner = no_drafts(run->case_count),
                     .named_by = no_drafts(run->rank_count),
                     .first_on_node = no_drafts(run->rank_count),
@@ -108,9 +109,9 @@ void inquiry_close(inquiry *self) {
     for (size_t i = 0; i < self->claim_count; i++)
         free(self->claims[i].claim.ranks.ranks);
     void *blocks[] = {
-        self->marks,    self->failed_in,      self->failed_on,    self->port_of, self->joint_owner,
-        self->named_by, self->first_on_node,  self->notes,        self->faults,  self->claims,
-        self->drafts,   self->ranked_devices, self->variant_users};
+        self->marks,       self->failed_in, self->failed_on,      self->port_of,      self->part_of,
+        self->joint_owner, self->named_by,  self->first_on_node,  self->notes,        self->faults,
+        self->claims,      self->drafts,    self->ranked_devices, self->variant_users};
     for (size_t i = 0; i < COUNT_OF(blocks); i++)
         free(blocks[i]);
     text_list_free(&self->absent_nodes);
@@ -163,6 +164,7 @@ static void explain_victims(inquiry *self, int32_t number, size_t case_index) {
 void inquiry_take(inquiry *self, int32_t number, size_t case_index, size_t rank) {
     study_mark *mark = inquiry_mark(self, case_index, rank);
     mark->owner = number;
+    self->drafts[number].inward |= mark->source != SOURCE_PORT;
     if (mark_is_of_pairs(mark)) {
         self->drafts[number].joint = true;
         if (!cause_is_speed(mark->cause))
@@ -250,4 +252,12 @@ void inquiry_find_factors(inquiry *self, int32_t number) {
 
 bool inquiry_is_command(const inquiry *self, size_t case_index) {
     return case_runs_check(&self->run->cases[case_index], "command");
+}
+
+void inquiry_find_causes(const inquiry *self, cause_nature nature, bool *found) {
+    for (size_t i = 0; i < self->run->case_count; i++)
+        for (size_t rank = 0; self->failed_in[i] > 0 && rank < self->run->rank_count; rank++) {
+            const study_mark *mark = inquiry_mark(self, i, rank);
+            found[mark->cause] |= mark_is_open(mark) && mark_nature(mark) == nature;
+        }
 }

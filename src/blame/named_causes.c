@@ -76,18 +76,10 @@ static void explain_plan_cause(inquiry *self, culprit_cause cause, case_outcome 
     }
 }
 
-static void find_causes(const inquiry *self, cause_nature nature, bool *found) {
-    for (size_t i = 0; i < self->run->case_count; i++)
-        for (size_t rank = 0; self->failed_in[i] > 0 && rank < self->run->rank_count; rank++) {
-            const study_mark *mark = inquiry_mark(self, i, rank);
-            found[mark->cause] |= mark_is_open(mark) && mark_nature(mark) == nature;
-        }
-}
-
 void inquiry_explain_plan_values(inquiry *self) {
     bool found[CAUSE_COUNT] = {false};
     case_outcome *outcomes = allocate(self->run->case_count, sizeof *outcomes);
-    find_causes(self, NATURE_PLAN, found);
+    inquiry_find_causes(self, NATURE_PLAN, found);
     for (culprit_cause cause = 0; cause < CAUSE_COUNT; cause++)
         if (found[cause])
             explain_plan_cause(self, cause, outcomes);
@@ -131,8 +123,8 @@ static void explain_host(inquiry *self, culprit_cause cause, size_t node) {
 
 void inquiry_explain_software_and_hosts(inquiry *self) {
     bool of_software[CAUSE_COUNT] = {false}, of_hosts[CAUSE_COUNT] = {false};
-    find_causes(self, NATURE_SOFTWARE, of_software);
-    find_causes(self, NATURE_HOST, of_hosts);
+    inquiry_find_causes(self, NATURE_SOFTWARE, of_software);
+    inquiry_find_causes(self, NATURE_HOST, of_hosts);
     for (culprit_cause cause = 0; cause < CAUSE_COUNT; cause++) {
         if (of_software[cause])
             explain_software(self, cause);

@@ -58,6 +58,8 @@ static int compare_claims(const void *left, const void *right) {
         return b->sure - a->sure;
     if (a->ranks.count != b->ranks.count)
         return (a->ranks.count > b->ranks.count) == !a_vague ? -1 : 1;
+    if (a->ranks.ranks[0] != b->ranks.ranks[0])
+        return a->ranks.ranks[0] - b->ranks.ranks[0];
     return (a->case_index > b->case_index) - (a->case_index < b->case_index);
 }
 
@@ -110,6 +112,17 @@ static int32_t find_earlier(const inquiry *self, const inquiry_claim *item) {
             return number;
     }
     return NO_DRAFT;
+}
+
+/* The same members in another case: sorting has put them side by side, unless one is less sure. */
+static int32_t find_twin(const inquiry *self, size_t index) {
+    rank_span ranks = self->claims[index].claim.ranks;
+    const inquiry_claim *before = index > 0 ? &self->claims[index - 1] : NULL;
+    bool same =
+        before && before->claim.ranks.count == ranks.count &&
+        span_hash(before->claim.ranks) == span_hash(ranks) &&
+        cause_is_speed(before->claim.cause) == cause_is_speed(self->claims[index].claim.cause);
+    return same && self->drafts[before->owner].ranks.count > 0 ? before->owner : NO_DRAFT;
 }
 
 static size_t count_nodes(const inquiry *self, rank_span ranks) {
@@ -189,7 +202,8 @@ static int32_t add_path(inquiry *self, const inquiry_claim *item) {
             (nodes == 2 && (claim->kind == CLAIM_ALL_OUTWARD || claim->kind == CLAIM_RAIL));
         number = inquiry_add(self, scope_of(self, item), claim->cause, NO_NODE);
         draft *added = &self->drafts[number];
-        added->finding.confirmed = claim->sure && (claim->kind <= CLAIM_NODE_LINK || !two_sided);
+        added->finding.confirmed = claim->sure && (claim->kind <= CLAIM_NODE_LINK ||
+                                                   claim->kind == CLAIM_BOUNDARY || !two_sided);
         added->spares_hardware =
             claim->kind > CLAIM_UNRESOLVED || (claim->kind == CLAIM_UNRESOLVED && nodes > 2);
         if (!added->finding.confirmed || claim->kind >= CLAIM_SET)
@@ -238,7 +252,8 @@ void inquiry_explain_paths(inquiry *self) {
         inquiry_claim *item = &self->claims[i];
         if (item->owner != NO_DRAFT)
             continue;
-        int32_t number = find_earlier(self, item);
+        int32_t number = find_twin(self, i);
+        number = number == NO_DRAFT ? find_earlier(self, item) : number;
         inquiry_take_claim(self, number == NO_DRAFT ? add_path(self, item) : number, item);
     }
     for (size_t i = first; i < self->draft_count && i < first + PATHS_WITH_FACTORS; i++)

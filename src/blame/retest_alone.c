@@ -85,12 +85,14 @@ static void retest_own_part(agenda *next, const history *past) {
         retested += is_doubtful(column, rank) && past[rank].alone > 0;
     }
     bool everywhere = failed == tested && tested > 1 && tied == 0;
+    /* Then it is the case that is in question, more than the rank. */
+    bool widespread = failed > 2 && 4 * failed > tested;
     rank_span suspects = {0};
     for (size_t rank = 0; rank < next->run->rank_count; rank++) {
         const history *own = &past[rank];
         bool wanted = is_slow(column, rank) && own->alone < SLOW_RETESTS;
         if (is_doubtful(column, rank) && !column->marks[rank].joint && !everywhere &&
-            own->proven < CASES_TO_KNOW)
+            (own->proven < CASES_TO_KNOW || widespread))
             wanted = own->alone == 0 ? retested++ < MAX_SUSPECTS
                                      : own->alone < ALONE_ROUNDS && !is_command &&
                                            flickers(&column->marks[rank]);

@@ -250,6 +250,9 @@ void agenda_retest_the_rest(agenda *next, const survey *map) {
     }
     /* Beside other retests it costs no time. */
     bool for_free = next->round.count > 0 && largest_passed == 2 && rest.count > 2;
+    /* A boundary needs the side beyond it to be known as one. */
+    for (size_t i = 0; i < map->claim_count; i++)
+        unverified |= map->claims[i].kind == CLAIM_BOUNDARY && !map->claims[i].sure;
     bool covered = largest_passed + BORROWED * apart >= innocent && !unverified && !for_free;
     if (apart > 0 && owed && !covered && survey_lookup(map, rest).tries == 0)
         agenda_add(next, RETEST_TOGETHER, rest, NULL);

@@ -163,6 +163,7 @@ static bool had_joint_trouble(const dossier *file, size_t case_index) {
 
 void blame_exclusions(const culprit_run *run, size_t case_index, bool *excluded) {
     dossier file = dossier_open(run);
+    bool in_pairs = run->cases[case_index].parts & PART_PAIRS;
     uint64_t environment = case_environment(&run->cases[case_index]);
     for (size_t i = 0; i < run->case_count; i++) {
         if ((i != case_index && !had_joint_trouble(&file, i)) ||
@@ -172,7 +173,9 @@ void blame_exclusions(const culprit_run *run, size_t case_index, bool *excluded)
         study column = study_open(&file, i);
         const survey *map = &column.surveys[SYMPTOM_FAILURE];
         for (size_t rank = 0; map->ranks && !map->everywhere && rank < run->rank_count; rank++)
-            excluded[rank] |= map->ranks[rank].excluded || stops_others(&column, rank);
+            excluded[rank] |=
+                stops_others(&column, rank) ||
+                (map->ranks[rank].excluded && !(in_pairs && map->ranks[rank].for_pairs));
         study_close(&column);
     }
     dossier_close(&file);

@@ -19,12 +19,13 @@ static size_t kind_of(const inquiry *self, size_t case_index, const study_mark *
 typedef struct {
     size_t failing, tested, sure;
     bool flickers, in_pairs, several_devices, one_port;
+    bool unlike; /* direct evidence names different parts of its GPUs */
     culprit_cause cause;
 } kind_count;
 
 static kind_count count_kind(const inquiry *self, rank_span node, size_t kind) {
     kind_count sum = {.one_port = true};
-    const char *uuid = NULL, *port = NULL;
+    const char *uuid = NULL, *port = NULL, *part = NULL;
     for (size_t j = 0; j < node.count; j++) {
         size_t rank = (size_t)node.ranks[j];
         bool failing = false, tested = false, sure = false;
@@ -37,6 +38,10 @@ static kind_count count_kind(const inquiry *self, rank_span node, size_t kind) {
                 continue;
             failing = true;
             sure |= mark->sure;
+            if (mark->source == SOURCE_DIRECT) {
+                sum.unlike |= part && strcmp(part, self->part_of[rank]) != 0;
+                part = self->part_of[rank];
+            }
             sum.flickers |= mark->failures < mark->tries;
             sum.one_port &= mark->source == SOURCE_PORT;
             sum.in_pairs |= mark->source == SOURCE_PAIRS;
@@ -65,7 +70,8 @@ static bool fails_as_node(kind_count count, rank_span node) {
     bool mostly =
         count.flickers && (count.in_pairs ? 2 * count.failing >= count.tested
                                           : count.failing >= 3 && 2 * count.failing > count.tested);
-    return count.several_devices && !count.one_port && (is_whole(count, node) || mostly);
+    return count.several_devices && !count.unlike && !count.one_port &&
+           (is_whole(count, node) || mostly);
 }
 
 static void explain_node(inquiry *self, size_t index, kind_count count) {

@@ -123,26 +123,36 @@ static void break_ties(study *column) {
     free(wavers);
 }
 
-/* The link table is capped, so a cell may hold a failure whose pair is not known. */
-static void claim_unlisted(study *column, survey *map) {
-    rank_span ranks = {0};
-    culprit_cause cause = CAUSE_NONE;
-    for (size_t rank = 0; rank < column->run->rank_count; rank++) {
-        const culprit_cell *cell = &column->cells[rank];
-        if (map->ranks[rank].own)
-            cause = CAUSE_COUNT;
-        if (cause == CAUSE_COUNT || column->marks[rank].state != MARK_VICTIM ||
-            !status_is_failure(cell->seen) || map->ranks[rank].fail_zones)
-            continue;
-        span_add(&ranks, (int32_t)rank);
-        cause = cause_graver(cause, cause_of_failure(cell->seen, cell->cause));
-    }
-    if (ranks.count == 0 || cause == CAUSE_COUNT) {
-        free(ranks.ranks);
+static void add_witness(survey_claim *claim, int32_t rank, culprit_status status,
+                        culprit_cause cause) {
+    if (!status_is_failure(status))
         return;
-    }
-    survey_claim *claim = survey_add_claim(map, CLAIM_UNRESOLVED, ranks);
-    claim->cause = cause;
+    span_add(&claim->ranks, rank);
+    claim->cause = cause_graver(claim->cause, cause_of_failure(status, cause));
+}
+
+/* No failure may go without a finding, even one whose pair did not fit into the link table. */
+static void claim_unexplained(study *column) {
+    const dossier *file = column->file;
+    survey *map = &column->surveys[SYMPTOM_FAILURE];
+    for (size_t rank = 0; rank < column->run->rank_count; rank++)
+        if (column->marks[rank].state == MARK_FAILED && column->marks[rank].source != SOURCE_RATE)
+            return;
+    if (map->claim_count > 0)
+        return;
+    survey_claim seen = {0};
+    for (size_t rank = 0; rank < column->run->rank_count; rank++)
+        add_witness(&seen, (int32_t)rank, column->cells[rank].seen, column->cells[rank].cause);
+    for (size_t i = 0; i < column->trial_count; i++)
+        add_witness(&seen, column->trials[i]->rank, column->trials[i]->status,
+                    column->trials[i]->cause);
+    for (size_t i = file->link_start[column->case_index];
+         i < file->link_start[column->case_index + 1]; i++)
+        add_witness(&seen, file->links[i]->to, file->links[i]->status, file->links[i]->cause);
+    if (seen.ranks.count == 0)
+        return;
+    survey_claim *claim = survey_add_claim(map, CLAIM_UNRESOLVED, seen.ranks);
+    claim->cause = seen.cause;
     claim->count = (survey_count){.tries = 1, .fails = 1};
 }
 
@@ -182,8 +192,7 @@ static void survey_joint_work(study *column) {
         survey_find_boundaries(map);
         survey_convict(map);
         survey_claim_the_rest(map);
-        if (symptom == SYMPTOM_FAILURE && column->spec->parts & PART_PAIRS)
-            claim_unlisted(column, map);
+
         mark_from_survey(column, map);
     }
     free(own);
@@ -234,6 +243,7 @@ study study_open(const dossier *file, size_t case_index) {
     if (column.spec->parts & PART_ALONE)
         study_judge_paces(&column);
     survey_joint_work(&column);
+    claim_unexplained(&column);
     weigh_controls(&column);
     return column;
 }

@@ -20,7 +20,7 @@ typedef struct {
 
 typedef struct {
     inquiry *all;
-    bool speed;
+    column_filter filter;
     column_count *counts;
     wide_failure *wide;
 } column_finder;
@@ -37,13 +37,14 @@ static column_count count_column(const column_finder *self, size_t case_index) {
             sum.tested_nodes++;
             last_tested = node;
         }
-        bool only_slow = mark->state == MARK_FAILED && cause_is_speed(mark->cause) && !self->speed;
+        bool only_slow =
+            mark->state == MARK_FAILED && cause_is_speed(mark->cause) && !self->filter.speed;
         if (mark->state == MARK_CLEAN || mark->state == MARK_VICTIM || only_slow) {
             sum.outcome.tries += mark->tries;
             sum.clean++;
             joint_clean += mark->state == MARK_CLEAN && mark->joint;
         }
-        if (!column_counts(mark, self->speed))
+        if (!column_counts(mark, self->filter))
             continue;
         sum.failing++;
         sum.flickering += mark->failures < mark->tries;
@@ -87,10 +88,10 @@ static size_t count_witnesses(const column_finder *self, size_t case_index) {
             if (all->space.check_of[i] != all->space.check_of[case_index] ||
                 self->counts[i].clean == 0)
                 continue;
-            failed += column_counts(inquiry_mark(all, i, rank), self->speed);
+            failed += column_counts(inquiry_mark(all, i, rank), self->filter);
             passed += inquiry_mark(all, i, rank)->state == MARK_CLEAN;
         }
-        witnesses += column_counts(inquiry_mark(all, case_index, rank), self->speed) &&
+        witnesses += column_counts(inquiry_mark(all, case_index, rank), self->filter) &&
                      (failed == 0 || passed > 0);
     }
     return witnesses;
@@ -110,7 +111,7 @@ static void add_to_scatter(const column_finder *self, size_t check, size_t rank,
         if (all->space.check_of[i] != check || self->counts[i].failing == 0 || self->wide[i].open)
             continue;
         const study_mark *mark = inquiry_mark(all, i, rank);
-        bool failed = column_counts(mark, self->speed) && mark->source <= SOURCE_VOTE;
+        bool failed = column_counts(mark, self->filter) && mark->source <= SOURCE_VOTE;
         ran |= failed || mark->state == MARK_CLEAN;
         failures += failed ? mark->failures : 0;
         tries += failed || mark->state == MARK_CLEAN ? mark->tries : 0;
@@ -207,12 +208,13 @@ static void find_scattered(const column_finder *self, size_t check) {
 static void find_wide_claim(const column_finder *self, inquiry_claim *item) {
     const survey_claim *claim = &item->claim;
     if (claim->kind < CLAIM_ALL_OUTWARD || item->owner != NO_DRAFT ||
-        self->wide[claim->case_index].open || cause_is_speed(claim->cause) != self->speed)
+        self->wide[claim->case_index].open || cause_is_speed(claim->cause) != self->filter.speed)
         return;
     /* Of two ranks, or two nodes, either one alone would explain it. */
     bool two_sided = claim->ranks.count == 2 ||
                      (claim->kind == CLAIM_ALL_OUTWARD && self->all->file.node_count == 2);
-    bool plain = !two_sided && (self->speed || (claim->sure && claim->kind == CLAIM_ALL_PAIRS));
+    bool plain =
+        !two_sided && (self->filter.speed || (claim->sure && claim->kind == CLAIM_ALL_PAIRS));
     bool weak =
         claim->kind == CLAIM_ALL_TOGETHER || inquiry_is_command(self->all, claim->case_index);
     uint32_t fails = claim->count.fails > 2 ? claim->count.fails : 2;
@@ -220,19 +222,20 @@ static void find_wide_claim(const column_finder *self, inquiry_claim *item) {
                                                    .sure = claim->sure && !two_sided,
                                                    .joint = true,
                                                    .cause = claim->cause,
-                                                   .need = weak && !self->speed ? NEEDS_ENV
-                                                           : plain              ? NEEDS_NOTHING
-                                                                                : NEEDS_ONE_FACTOR,
+                                                   .need = weak && !self->filter.speed ? NEEDS_ENV
+                                                           : plain ? NEEDS_NOTHING
+                                                                   : NEEDS_ONE_FACTOR,
                                                    .outcome = {fails, fails},
                                                    .claim = item};
 }
 
-wide_failure *columns_find(inquiry *self, bool speed) {
+wide_failure *columns_find(inquiry *self, column_filter filter) {
     size_t cases = self->run->case_count;
-    column_finder finder = {self, speed, allocate(cases, sizeof(column_count)),
+    column_finder finder = {self, filter, allocate(cases, sizeof(column_count)),
                             allocate(cases, sizeof(wide_failure))};
     for (size_t i = 0; i < cases; i++)
-        finder.counts[i] = count_column(&finder, i);
+        finder.counts[i] =
+            self->failed_in[i] ? count_column(&finder, i) : (column_count){.clean = 1};
     for (size_t i = 0; i < cases; i++) {
         column_count count = finder.counts[i];
         /* Counters that grew on each GPU are each GPU's, however many there are. */
@@ -244,10 +247,13 @@ wide_failure *columns_find(inquiry *self, bool speed) {
         finder.wide[i] = from_marks(&finder, i);
         finder.wide[i].sure = witnesses >= 2;
     }
-    for (size_t check = 0; !speed && check < cases; check++)
+    bool scattered = filter.scattered != CAUSE_NONE;
+    for (size_t check = 0; scattered && check < cases; check++)
         if (self->space.check_of[check] == check)
             find_scattered(&finder, check);
-    for (size_t i = 0; i < self->claim_count; i++)
+    for (size_t i = 0; scattered && i < cases; i++)
+        finder.wide[i].open &= finder.wide[i].scattered;
+    for (size_t i = 0; !scattered && i < self->claim_count; i++)
         find_wide_claim(&finder, &self->claims[i]);
     free(finder.counts);
     return finder.wide;
