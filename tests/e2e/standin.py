@@ -1,5 +1,7 @@
 """Runs the CUDA worker's real host code on invented GPUs. See tests/standin/standin.h."""
 
+import re
+
 import harness
 import pytest
 
@@ -28,8 +30,16 @@ def pci(index):
 
 def run(folder, plan, *arguments, ranks=1, nodes=None, gpus=None, env=None, **options):
     """Like harness.run. `gpus` lists each node's models: by default an H200 for each rank."""
-    most = max(map(nodes.count, nodes)) if nodes else ranks
-    machine = {"STANDIN_GPUS": ",".join(["H200"] * most if gpus is None else gpus)}
+    # Invented GPUs share this machine's cores, so their rates are noise.
+    if "slow_below" not in plan and re.search("^checks:", plan, re.MULTILINE):
+        plan += "\nslow_below: off\n"
+    machine = {"STANDIN_GPUS": ",".join(["H200"] * ranks if gpus is None else gpus)}
+    if nodes and gpus is None and "STANDIN_GPUS" not in (env or {}):
+        given = options.get("rank_env") or {}
+        options["rank_env"] = {
+            rank: {"STANDIN_GPUS": ",".join(["H200"] * nodes.count(node)), **given.get(rank, {})}
+            for rank, node in enumerate(nodes)
+        }
     return harness.run(
         folder,
         plan,

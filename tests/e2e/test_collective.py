@@ -73,7 +73,8 @@ def test_a_killed_member_is_the_only_one_with_a_failure_of_its_own(tmp_path, nod
     assert seen[1][0] == "crash", result
     for rank in 0, 2:
         assert seen[rank][0] == "blocked" or (seen[rank][0], basis[rank][0]) == ("error", "shared")
-    assert [row[1] for row in seen] == ["pass"] * 3
+    assert result.blamed == [("device", "crash", [1])]
+    assert seen[0][1] == seen[2][1] == "pass"
 
 
 @standin.needed
@@ -130,6 +131,7 @@ def test_a_link_that_is_bad_one_way_fails_that_way(tmp_path, run):
     result = run(tmp_path, LINKS, "--inject=link:pair=2-0,direction=out,bit=0", ranks=3)
     assert result.code == 1, result
     assert failed_links(result) == {(2, 0)}
+    assert result.blamed == [("link", "wrong-result", [0, 2])]
 
 
 def test_bad_paths_between_nodes(tmp_path):

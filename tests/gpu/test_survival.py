@@ -60,5 +60,5 @@ def test_a_rank_killed_among_collectives_is_named_and_survived(tmp_path):
     spec = "--inject=crash:rank=1,at=comm,signal=KILL,after=3,when=once"
     result = gpu.run(tmp_path, plan, spec, ranks=4)
     blocked = ["blocked", "pass"]
-    assert result.statuses == [blocked, ["crash", "pass"], blocked, blocked], result
+    assert result.statuses == [blocked, ["crash", "not-run"], blocked, blocked], result
     assert result.blamed == [("device", "crash", [1])]

@@ -128,9 +128,9 @@ static ncclResult_t submit(ncclComm_t comm, cudaStream_t stream, comm_call call,
     if (op != ncclSum || call.peer < 0 || call.peer >= comm->net.host.group.size)
         return NCCL_WARN(ncclInvalidArgument, "invalid root %d, or reduction", call.peer);
     if (standin_has_fault("net"))
-        return comm->status = NCCL_WARN(ncclSystemError, "NET/IB : Got completion with error 12");
-    if (call.count == 0)
-        return ncclSuccess;
+        comm->status = status = NCCL_WARN(ncclSystemError, "NET/IB : Got completion with error 12");
+    if (status != ncclSuccess || call.count == 0)
+        return status;
     resolve_buffers(&comm->net.host.group, &call);
     ncclGroupStart();
     if (!group_batch)

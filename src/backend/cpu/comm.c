@@ -132,6 +132,8 @@ static bool run_timed(culprit_device *device, const comm_call *calls, size_t cou
     comm_call meeting = {COMM_ALL_REDUCE, COMM_INT32, 1, &token, &token, 0};
     bool done = run(device, &meeting);
     double began = clock_seconds();
+    /* Or a member that left the first meeting late would find its data already there. */
+    done = done && run(device, &meeting);
     for (size_t i = 0; done && i < count; i++)
         done = run(device, &calls[i]);
     *seconds = clock_seconds() - began;
