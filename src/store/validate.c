@@ -6,7 +6,8 @@
 #include <string.h>
 
 enum {
-    MAX_ROUND = 1 << 24
+    MAX_ROUND = 1 << 24,
+    MAX_NODE_DEVICES = 1 << 13, /* so that a sum over all nodes fits an int */
 };
 /* Far beyond any real time or rate, and far from overflowing a sum of them. */
 static const double MAX_MEASURE = 1e18;
@@ -118,7 +119,8 @@ static bool validate_header(culprit_run *run, culprit_error *error) {
     memcpy(&shared_gpu, &run->shared_gpu, 1);
     if (complete > 1 || shared_gpu > 1)
         return FAIL(error, "`complete` or `shared_gpu` is neither 0 nor 1");
-    if (!(run->slow_below >= 0 && run->slow_below <= 1) || run->expected_gpus < 0)
+    if (!(run->slow_below >= 0 && run->slow_below <= 1) ||
+        !within(run->expected_gpus, 0, MAX_NODE_DEVICES))
         return FAIL(error, "`slow_below` or `expected_gpus` is out of range");
     run->began = measure(run->began);
     run->ended = measure(run->ended);
@@ -131,6 +133,8 @@ static bool validate_header(culprit_run *run, culprit_error *error) {
 
 bool validate_run(culprit_run *run, culprit_error *error) {
     for (size_t rank = 0; rank < run->rank_count; rank++) {
+        if (!within(run->ranks[rank].node_devices, 0, MAX_NODE_DEVICES))
+            return FAIL(error, "`node_devices` of rank %zu is out of range", rank);
         run->ranks[rank].last_heard = measure(run->ranks[rank].last_heard);
         culprit_sample *slots = &run->samples[rank * RUN_SAMPLE_SLOTS];
         for (size_t i = 0; i < RUN_SAMPLE_SLOTS && slots[i].looks; i++)

@@ -207,6 +207,8 @@ DAMAGE = {
     "`seed` is missing": lambda run: run.attrs.pop("seed"),
     "`began` is missing or unreadable": lambda run: run.attrs.create("began", [1.0] * 99),
     "neither 0 nor 1": lambda run: run.attrs.modify("complete", 7),
+    "`expected_gpus` is out": lambda run: run.attrs.modify("expected_gpus", 2**31 - 1),
+    "`node_devices`": lambda run: set_column(run, "ranks", "node_devices", 2**31 - 1),
     "not a host list": lambda run: run.attrs.modify("expected_nodes", "n[1-99999999999]"),
     "/matrix/rate is missing": lambda run: run.pop("matrix/rate"),
     "shape of /matrix/seen": lambda run: replace(run, "matrix/seen", (8, 9)),
