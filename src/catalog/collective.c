@@ -7,15 +7,15 @@ static const char *const operations[] = {"allreduce", "allgather", "reducescatte
 static const char *const types[] = {"fp32", "int32", "int64", NULL};
 
 static const catalog_key keys[] = {
-    {"op", KEY_CHOICE, 0, 0, operations, "allreduce", "the collective"},
-    {"dtype", KEY_CHOICE, 0, 0, types, "fp32", "the elements' type"},
+    {"op", KEY_CHOICE, 0, 0, operations, "allreduce", "The collective."},
+    {"dtype", KEY_CHOICE, 0, 0, types, "fp32", "The elements' type."},
     {"bytes", KEY_BYTES, 1, 0x1p36, NULL, "256MiB; 4MiB on a shared GPU; 256KiB on the CPU",
-     "the size that is timed: a rank's larger buffer, as nccl-tests counts it"},
+     "The size that is timed: a rank's larger buffer, as nccl-tests counts it."},
     {"min_bytes", KEY_BYTES, 1, 0x1p36, NULL, "8 where bytes is auto, else bytes",
-     "also verify the sizes from here up to bytes, each eight times the last"},
+     "Also verify the sizes from here up to bytes, each eight times the last."},
     {"iterations", KEY_COUNT, 1, 1e12, NULL, "20; 5 on a shared GPU or the CPU",
-     "timed calls, each with new data"},
-    {"duration", KEY_TIME, 0.001, 30 * 86400, NULL, "none", "run for this long, instead"},
+     "Timed calls, each with new data."},
+    {"duration", KEY_TIME, 0.001, 30 * 86400, NULL, "none", "Run for this long, instead."},
     {NULL, KEY_COUNT, 0, 0, NULL, NULL, NULL},
 };
 
@@ -38,7 +38,8 @@ static double estimate(const culprit_case *spec, const char *backend) {
 
 const catalog_check catalog_collective = {
     .name = "collective",
-    .summary = "a collective among all ranks, checked against known answers, and its bus bandwidth",
+    .summary =
+        "A collective among all ranks, checked against known answers, and its bus bandwidth.",
     .unit = "GB/s",
     .parts = PART_TOGETHER,
     .keys = keys,

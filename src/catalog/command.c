@@ -9,13 +9,13 @@ static const char *const placements[] = {"rank", "node", "job", NULL};
 
 static const catalog_key keys[] = {
     {"command", KEY_COMMAND, 0, 0, NULL, "what follows -- on the command line",
-     "the program and its arguments, as a list; no shell reads them"},
+     "The program and its arguments, as a list; no shell reads them."},
     {"per", KEY_CHOICE, 0, 0, placements, "rank",
-     "one copy for each GPU, one for each node, or one distributed job over all GPUs"},
+     "One copy for each GPU, one for each node, or one distributed job over all GPUs."},
     {"timeout", KEY_TIME, 0.001, 30 * 86400, NULL, "1h",
-     "how long the program may run before it counts as hung"},
+     "How long the program may run before it counts as hung."},
     {"fail_on", KEY_TEXT, 0, 0, NULL, "none",
-     "a regular expression (PCRE2); a line of output that matches fails the case, even at exit 0"},
+     "A regular expression (PCRE2); a line of output that matches fails the case, even at exit 0."},
     {NULL, KEY_COUNT, 0, 0, NULL, NULL, NULL},
 };
 
@@ -48,7 +48,7 @@ static uint32_t parts_of(const culprit_case *spec) {
 
 const catalog_check catalog_command = {
     .name = "command",
-    .summary = "your own program on every GPU or node, or as one job, with its failure explained",
+    .summary = "Your own program on every GPU or node, or as one job, with its failure explained.",
     .parts = PART_ALONE,
     .fresh_worker = true,
     .keys = keys,

@@ -149,7 +149,7 @@ static double estimate(const culprit_case *spec, const char *backend) {
 
 const catalog_check catalog_gemm = {
     .name = "gemm",
-    .summary = "Matrix products at full power, with every element of every product checked",
+    .summary = "Matrix products at full power, with every element of every product checked.",
     .unit = "TFLOP/s",
     .parts = PART_ALONE | PART_TOGETHER,
     .keys = keys,

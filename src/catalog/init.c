@@ -4,9 +4,10 @@
 
 static const catalog_key keys[] = {
     {"leave_free", KEY_BYTES, 0, 0x1p40, NULL, "all",
-     "GPU memory left free before the cuBLAS handle is made, as in a job that has filled the card"},
+     "GPU memory left free before the cuBLAS handle is made, as in a job that has filled the "
+     "card."},
     {"communicator", KEY_SWITCH, 0, 0, NULL, "true",
-     "also make a communicator of all ranks, and sum one number over it"},
+     "Also make a communicator of all ranks, and sum one number over it."},
     {NULL, KEY_COUNT, 0, 0, NULL, NULL, NULL},
 };
 
@@ -27,7 +28,7 @@ static double estimate(const culprit_case *spec, const char *backend) {
 
 const catalog_check catalog_init = {
     .name = "init",
-    .summary = "start-up in a new process, stage by stage: driver, context, kernel, cuBLAS, NCCL",
+    .summary = "Start-up in a new process, stage by stage: driver, context, kernel, cuBLAS, NCCL.",
     .parts = PART_ALONE | PART_TOGETHER,
     .fresh_worker = true,
     .keys = keys,

@@ -7,14 +7,14 @@ static const char *const ends[] = {"gpu", "port", NULL};
 
 static const catalog_key keys[] = {
     {"pairs", KEY_CHOICE, 0, 0, pairings, "sample",
-     "sample: all pairs inside each node, and a few rounds across nodes; all: every pair"},
-    {"rounds", KEY_COUNT, 0, 65536, NULL, "3", "rounds across nodes, with pairs: sample"},
+     "`sample`: all pairs inside each node, and a few rounds across nodes; `all`: every pair."},
+    {"rounds", KEY_COUNT, 0, 65536, NULL, "3", "Rounds across nodes, with pairs: sample."},
     {"per", KEY_CHOICE, 0, 0, ends, "gpu",
-     "port pins each pair across nodes to one InfiniBand port of the same rail at both ends"},
+     "`port` pins each pair across nodes to one InfiniBand port of the same rail at both ends."},
     {"bytes", KEY_BYTES, 1, 0x1p36, NULL, "64MiB; 4MiB on a shared GPU; 256KiB on the CPU",
-     "the size of a message"},
+     "The size of a message."},
     {"iterations", KEY_COUNT, 1, 1e9, NULL, "10; 3 on a shared GPU or the CPU",
-     "timed messages in each direction, each with new data"},
+     "Timed messages in each direction, each with new data."},
     {NULL, KEY_COUNT, 0, 0, NULL, NULL, NULL},
 };
 
@@ -34,7 +34,7 @@ static double estimate(const culprit_case *spec, const char *backend) {
 
 const catalog_check catalog_links = {
     .name = "links",
-    .summary = "verified traffic between pairs of GPUs, both ways, with its rate and transport",
+    .summary = "Verified traffic between pairs of GPUs, both ways, with its rate and transport.",
     .unit = "GB/s",
     .parts = PART_PAIRS,
     .keys = keys,

@@ -103,6 +103,9 @@ static bool take_memory(memory_test *test) {
         return DEVICE_FAIL(device, CAUSE_OUT_OF_MEMORY, 0,
                            "no room for the %zu MiB to test, with %zu MiB free", wanted >> 20,
                            free_bytes >> 20);
+    /* Only roughly, since ranks are compared with those of the same settings. */
+    if (!stated && !test->cpu)
+        job_setting(job, "bytes>=%.10gMiB", exp2(floor(log2((double)test->bytes)) - 20));
     state_coverage(test, free_bytes);
     return true;
 }

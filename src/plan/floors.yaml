@@ -64,7 +64,8 @@
   floors:
     NVIDIA A100-SXM4-80GB: 6.9
 
-- check: memory
+- &memory
+  check: memory
   when: {bytes: "?*"}
   at_least: {bytes: 8GiB}
   ignores_env: NCCL_*
@@ -74,6 +75,11 @@
     NVIDIA H100 80GB HBM3: 1450
     NVIDIA H200: 2000
     NVIDIA B200: 2000
+
+# Where `bytes` is auto, the result has a lower bound: "bytes>=65536MiB".
+- <<: *memory
+  when: {"bytes>": "?*"}
+  at_least: {"bytes>": 8GiB}
 
 # Bus bandwidth inside one whole node. Without NVLink SHARP, eight H100 reach about 370 GB/s.
 - check: collective

@@ -102,8 +102,6 @@ def test_healthy_cpu_ranks_pass_a_shortened_plan(name, tmp_path):
 
 @standin.needed
 def test_healthy_stand_in_gpus_pass_quick(tmp_path):
-    # Their rates are those of this machine's busy cores.
-    plan = "slow_below: off\n" + (SOURCE / "configs/quick.yaml").read_text()
-    result = standin.run(tmp_path, plan, ranks=2)
+    result = standin.run(tmp_path, (SOURCE / "configs/quick.yaml").read_text(), ranks=2)
     assert result.code == 0, result
     assert {status for row in result.statuses for status in row} == {"pass"}
