@@ -165,6 +165,6 @@ survey_claim *survey_add_claim(survey *map, claim_kind kind, rank_span ranks);
 void survey_blame_path(survey_pair *pair, survey_claim *claim);
 
 /* Luck that small is taken as proof that a fault lies in the narrower of two parts. */
-#define SURVEY_PROOF (1.0 / 200)
+#define SURVEY_PROOF (1.0 / 900)
 
 #endif

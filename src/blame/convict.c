@@ -275,8 +275,7 @@ static void weigh_node(survey *map, rank_span node) {
         bool pinned = rank->guilty_zones >= ZONE_BIT(ZONE_FIRST_PORT);
         survey_count there = survey_tally(map, index, rank->guilty_zones);
         survey_count otherwise = survey_tally(map, index, ~rank->guilty_zones);
-        rank->outward = !(rank->guilty_zones & ZONE_BIT(ZONE_INSIDE)) &&
-                        (pinned || survey_members_on(map, map->file->node_of[index]) > 1);
+        rank->outward = !(rank->guilty_zones & ZONE_BIT(ZONE_INSIDE)) && (pinned || node.count > 1);
         rank->aside = true;
         rank->for_pairs = rank->outward && !whole;
         rank->excluded = rank->sure || there.passes == 0;

@@ -6,7 +6,7 @@
 enum {
     PROBES = 64,         /* partners looked at for one suspect, which keeps a round linear */
     MAX_RANK_TRIES = 12, /* on one kind of path */
-    MAX_PAIR_TRIES = 8,
+    MAX_PAIR_TRIES = 10,
     LONE_FAILURE_TRIES = 5, /* after which a single failure is left as not reproduced */
     HOPELESS_TRIES = 3,     /* of a pair whose ends have nobody else to try */
     SIBLING_TRIES = 5,

@@ -22,6 +22,7 @@ typedef struct {
     camp own;
     const char *other_value;
     size_t passing_nodes;
+    bool clear; /* few ranks fail without the value */
 } split;
 
 static size_t form_camps(const inquiry *self, const int8_t *sides, size_t trait, camp *camps) {
@@ -67,6 +68,7 @@ static split best_split(const inquiry *self, const int8_t *sides, size_t trait) 
         all.failing += camps[i].failing;
         all.passing += camps[i].passing;
         all.passing_nodes += camps[i].passing_nodes;
+        all.failing_nodes += camps[i].failing_nodes;
     }
     split best = {0};
     for (size_t i = 0; i < count; i++) {
@@ -74,8 +76,10 @@ static split best_split(const inquiry *self, const int8_t *sides, size_t trait) 
         size_t passing_nodes = all.passing_nodes - own->passing_nodes;
         if (own->failing_nodes >= 2 && own->failing >= 9 * own->passing && passing_nodes >= 2 &&
             all.passing - own->passing > all.failing - own->failing &&
+            passing_nodes > all.failing_nodes - own->failing_nodes &&
             own->failing > best.own.failing)
-            best = (split){trait, *own, largest_passing(camps, count)->value, passing_nodes};
+            best = (split){trait, *own, largest_passing(camps, count)->value, passing_nodes,
+                           all.passing - own->passing >= 4 * (all.failing - own->failing)};
     }
     return best;
 }
@@ -104,7 +108,7 @@ int32_t inquiry_split_by_stack(inquiry *self, int8_t *sides, culprit_cause cause
         }
     }
     culprit_finding *finding = inquiry_finding(self, number);
-    finding->confirmed = trait->is_software;
+    finding->confirmed = trait->is_software && best.clear;
     SET_FIELD(finding->part, "%s", trait->name);
     text_list_add(
         &finding->evidence, "%s is %s on the %zu failing nodes; on %zu that pass it differs (%s)",
