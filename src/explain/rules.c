@@ -6,6 +6,10 @@
 #define WARNING(name) .role = ROLE_WARNING, .cause = CAUSE_##name
 #define SYMPTOM(causes) .role = ROLE_SYMPTOM, .fits = (causes)
 #define REMOTE(causes) .role = ROLE_REMOTE, .fits = (causes)
+#define EXCEPTION                                                                                  \
+    .role = ROLE_EXCEPTION, .anchors = "Error|Exception:|KeyboardInterrupt",                       \
+    .pattern = "(?-i)(?<=[A-Za-z])Error(?::|$)|Exception:|KeyboardInterrupt$",                     \
+    .within = FACT_TRACEBACK
 #define FACT(name) .role = ROLE_FACT, .fact = FACT_##name
 
 /* After one of these, every later CUDA call in the process fails, whatever it is. */
@@ -26,6 +30,8 @@
 #define HANDLED                                                                                    \
     "retry|skipping|trying again|reducing|recover|fall(?:ing|s)? ?back|caught OOM|"                \
     "not a failure|to avoid OOM"
+#define NOT_RAISED "Error: Traceback|During handling|\\braise |\\bexcept\\b"
+#define GPU_ERROR "(?:CUDA|cuDNN|cuBLAS|NCCL)[\\w ]{0,9}(?:error|fail)|CU\\w+_STATUS_|\\[CUDA\\]"
 #define ONLY_INFO "NCCL INFO"
 #define IMPORT_WARNING "WARN|Failed to import|Unable to import|fall(?:ing|s)? ?back"
 #define NODE "([a-z0-9][\\w.-]{0,100})"
@@ -171,9 +177,11 @@ const explain_rule explain_rules[] = {
     {LIKELY(ARCH_UNSUPPORTED), .anchors = "invalid device function", .fits = FITS(LIBRARY_MISMATCH),
      .says = "A kernel was not built for this GPU, or was built with another toolkit than the one that runs it."},
     {WARNING(ARCH_UNSUPPORTED), .anchors = "is not compatible with the current PyTorch installation|"
-                                           "no longer supports this GPU because it is too old|"
-                                           "cuda capability supported by this version of PyTorch",
+                                           "no longer supports this GPU because it is too old",
      .flags = RULE_EXPLAINS | RULE_STANDS, .says = "This PyTorch was not built for the GPU's architecture."},
+    {WARNING(ARCH_UNSUPPORTED), .anchors = "Maximum cuda capability supported by|does not include kernels for this GPU|"
+                                           "the CCs this version of PyTorch was built for",
+     .says = "PyTorch warned that it was not built for this GPU. It also says so of some on which it works."},
     {WARNING(ARCH_UNSUPPORTED), .anchors = "ptxas does not support CC|ptxas too old|was not built with CUDA kernel binaries compatible",
      .flags = RULE_EXPLAINS, .says = "The toolkit is older than the GPU, so kernels are left to the driver's compiler."},
     {WARNING(ARCH_UNSUPPORTED), .fact = INFERRED_ARCHITECTURE, .flags = RULE_EXPLAINS},
@@ -460,7 +468,7 @@ const explain_rule explain_rules[] = {
      .action = "Rerun with num_workers=0 to see its error. If that passes, check `df /dev/shm` and the host's memory."},
     {SYMPTOM(FITS(HOST_LIMITS) | FITS(PREEMPTED)),
      .anchors = "exitcode: -9|Signal 9 (SIGKILL)|with signal SIGKILL|signal 9 (Killed)|return code = -9|"
-                "exit code 137|Signals.SIGKILL: 9|: Killed| Killed    ",
+                "exit code: -9|exit code 137|Signals.SIGKILL: 9|: Killed| Killed    ",
      .unless = "forcefully|Out of memory", .flags = RULE_ENDING, .says = "A process was killed with SIGKILL, as the kernel does when the host's memory runs out.",
      .action = "Look for an out-of-memory kill in the node's dmesg or in `sacct -j JOB -o state,maxrss`, and add that to these logs."},
     {SYMPTOM(FITS(HOST_LIMITS) | FITS(LIBRARY_MISMATCH)),
@@ -468,7 +476,7 @@ const explain_rule explain_rules[] = {
      .flags = RULE_ENDING, .says = "A process got a bus error.",
      .action = "Check `df /dev/shm` where the job runs. If it has room, see whether a mapped library or file was replaced during the job."},
     {SYMPTOM(FITS(LIBRARY_MISMATCH) | FITS(BAD_ARGUMENTS) | FITS(HOST_LIMITS)),
-     .anchors = "exitcode: -11|Signal 11 (SIGSEGV)|signal SIGSEGV|Segmentation fault|return code = -11",
+     .anchors = "exitcode: -11|Signal 11 (SIGSEGV)|signal SIGSEGV|Segmentation fault|exit code: -11|return code = -11",
      .flags = RULE_ENDING, .says = "A process crashed on the host.",
      .action = "Rerun with PYTHONFAULTHANDLER=1 to see where. `culprit doctor --python PATH` finds mixed libraries."},
     {SYMPTOM(FITS(NETWORK) | FITS(GPU_HARDWARE) | FITS(HOST_LIMITS)),
@@ -476,9 +484,10 @@ const explain_rule explain_rules[] = {
      .pattern = "Node failure on " NODE "|DUE|lost", .flags = RULE_ENDING | RULE_NAMES_NODE, .fact = FACT_NODE_LOST,
      .says = "A node stopped answering.",
      .action = "Read that node's kernel log from before the failure, and test it with `culprit launch acceptance` before it is used again."},
-    {.role = ROLE_EXCEPTION, .anchors = "Error|Exception:|KeyboardInterrupt",
-     .pattern = "(?-i)(?<=[A-Za-z])Error(?::|$)|Exception:|KeyboardInterrupt$",
-     .within = FACT_TRACEBACK, .unless = "Error: Traceback|During handling|\\braise |\\bexcept\\b",
+    {EXCEPTION, .near = GPU_ERROR, .fits = FITS(BAD_ARGUMENTS) | FITS(LIBRARY_MISMATCH) | FITS(DRIVER_MISMATCH) | FITS(GPU_HARDWARE),
+     .unless = NOT_RAISED, .says = "A GPU library raised an error that Culprit does not know.",
+     .action = FIND_THE_KERNEL "`culprit doctor --python PATH` checks the libraries and the driver, and `culprit launch quick` the GPUs."},
+    {EXCEPTION, .unless = NOT_RAISED "|" GPU_ERROR,
      .says = "The program raised an exception of its own. No line shows a fault of a GPU, a library or the network.",
      .action = "Start from that exception's traceback."},
 
@@ -508,6 +517,8 @@ const explain_rule explain_rules[] = {
                                    "RendezvousConnectionError|failed to recv, got 0 bytes|Connection was likely closed",
      .near = "nccl|gloo|c10d|TCPStore|UCX|torch|RuntimeError|socketProgress|btl", .unless = ONLY_INFO,
      .says = "The connection to a peer closed: the peer died, or the network failed.", .action = FIND_THE_PEER},
+    {REMOTE(DEAD_PEER), .anchors = "stopped sending heartbeats|JAX distributed service detected fatal errors",
+     .says = "JAX lost one of the job's processes.", .action = FIND_THE_PEER},
     {REMOTE(DEAD_PEER | FITS(FABRIC)), .anchors = "Got completion", .pattern = COMPLETION("[1-35-9]|1[014-9]|2\\d"),
      .says = "An RDMA transfer failed.", .action = FIND_THE_PEER},
     {REMOTE(FITS(GPU_HARDWARE) | FITS(FABRIC) | FITS(BAD_INDEX)), .anchors = "Invalid access of peer GPU memory",
