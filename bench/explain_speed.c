@@ -27,7 +27,7 @@ static void training_after_an_error(text_buffer *log, unsigned i) {
 }
 
 static void nccl_info(text_buffer *log, unsigned i) {
-    text_append(log, "gpu%03u:%u:%u [%u] NCCL INFO ", i / 8 % 512, 4000 + i % 8, 5000 + i % 97,
+    text_append(log, "h100-%03u:%u:%u [%u] NCCL INFO ", i / 8 % 512, 4000 + i % 8, 5000 + i % 97,
                 i % 8);
     if (i % 50 == 0)
         text_append(log, "comm 0x55d0c8a0 rank %u nranks 4096 cudaDev 0 - Init COMPLETE\n",
@@ -63,6 +63,18 @@ static void tracebacks(text_buffer *log, unsigned i) {
     text_append(log,
                 "[rank%u]: RuntimeError: CUDA error: an illegal memory access was encountered\n",
                 i % 512);
+}
+
+static void out_of_memory(text_buffer *log, unsigned i) {
+    text_append(log,
+                "[rank%u]: torch.OutOfMemoryError: CUDA out of memory. Tried to allocate 2.00 GiB. "
+                "GPU %u has a "
+                "total capacity of 79.11 GiB of which 1.20 GiB is free. Including non-PyTorch "
+                "memory, this process "
+                "has 77.90 GiB memory in use. Of the allocated memory 76.50 GiB is allocated by "
+                "PyTorch, and 0.51 GiB is "
+                "reserved by PyTorch but unallocated.\n",
+                i % 512, i % 8);
 }
 
 static void timeouts(text_buffer *log, unsigned i) {
@@ -132,6 +144,7 @@ int main(int argc, char **argv) {
     measure("progress bars", progress_bars, bytes);
     measure("nothing but assertions", assertions, bytes);
     measure("nothing but tracebacks", tracebacks, bytes);
+    measure("nothing but out of memory", out_of_memory, bytes);
     measure("nothing but timeouts", timeouts, bytes);
     measure("cuBLASLt calls", gemm_calls, bytes);
     measure("one line", one_line, bytes);

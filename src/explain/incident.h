@@ -99,6 +99,7 @@ typedef struct {
 typedef struct {
     stack_version newest_gpu, oldest_gpu, built_with, toolkit;
     keyed_table nccl_versions, drivers; /* by node */
+    uint64_t last_model;                /* a hash */
     char memory_note[200];
 } stack_facts;
 

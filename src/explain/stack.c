@@ -100,6 +100,11 @@ void stack_learn(explain_reader *reader, const rule_match *match) {
     const text_span *groups = match->groups;
     rule_fact fact = match->rule->fact;
     if (fact == FACT_GPU) {
+        /* Hosts are often named after their GPUs, which puts the model on every line. */
+        uint64_t model = hash_bytes(0, groups[0].text, groups[0].length);
+        if (model == stack->last_model)
+            return;
+        stack->last_model = model;
         for (size_t i = 0; i < COUNT_OF(gpus); i++)
             if (pattern_find(&gpus[i].models, groups[0].text, groups[0].length, NULL)) {
                 learn_gpu(reader, match, gpus[i].capability);

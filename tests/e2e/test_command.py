@@ -109,13 +109,14 @@ def test_fail_on_a_crash_and_a_flood(tmp_path):
     script = """
         case $KIND in
         nan) yes 'step ok' | head -c 3000000; printf 'step 7 \\033[31mloss=nan\\033[0m';;
-        fine) echo 'loss=0.5 banana';;
+        fine) echo 'loss=0.5 banana; CUDA out of memory';;
         crash) kill -SEGV $$;;
         esac"""
     kinds = {"KIND": ["nan", "fine", "crash"]}
     result = run(tmp_path, plan_for(tmp_path, script, fail_on=r"step \d+ loss=nan$", env=kinds))
     assert result.statuses == [["error", "pass", "crash"]], result
     assert "step 7 loss=nan" in events(result)
+    assert "exited 0, but its output shows out-of-memory" in events(result)
     assert len(events(result).splitlines()) < 80
 
 

@@ -17,7 +17,7 @@ static bool alone(culprit_job *job) {
     bool finished = attempt_failed(first) || first->end == END_ITSELF;
     if (attempt_failed(first))
         outcome_record(first, retry, BASIS_OWN);
-    job->result.elements = first->end == END_ITSELF;
+    outcome_count(first);
     attempt_free(first);
     attempt_free(retry);
     text_list_free(&environment);

@@ -72,6 +72,8 @@ bool outcome_wants_retry(const command_attempt *first);
 void outcome_record(const command_attempt *first, const command_attempt *retry,
                     culprit_basis basis);
 void outcome_keep_output(const command_attempt *attempt);
+/* A program that ran to its end is the case's one checked element. */
+void outcome_count(const command_attempt *first);
 
 /* verdict.c */
 typedef enum {

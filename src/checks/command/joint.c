@@ -112,7 +112,8 @@ static bool run_for_node(culprit_job *job, const node_view *view) {
         attempt_finish(retry);
     if (runs && attempt_failed(first))
         outcome_record(first, retry, BASIS_OWN);
-    job->result.elements = runs && first->end == END_ITSELF;
+    if (runs)
+        outcome_count(first);
 
     culprit_result unseen = {.status = STATUS_UNSUPPORTED,
                              .message = "the node's first rank cannot see this GPU, so the program "
@@ -203,7 +204,7 @@ static bool run_as_one_job(culprit_job *job, const node_view *view) {
         if (in_step && !no_retry)
             in_step = attempt_job(job, &environment, &retry);
         record_verdict(first, retry, &verdict);
-        job->result.elements = first->end == END_ITSELF;
+        outcome_count(first);
     }
     attempt_free(first);
     attempt_free(retry);

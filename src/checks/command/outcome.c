@@ -42,6 +42,16 @@ void outcome_keep_output(const command_attempt *attempt) {
     keep_last_lines(attempt, "command", KEPT_LINES);
 }
 
+void outcome_count(const command_attempt *first) {
+    const explanation *found = &first->found;
+    first->job->result.elements = first->end == END_ITSELF;
+    if (first->end == END_ITSELF && !attempt_failed(first) && found->cause != CAUSE_UNKNOWN)
+        job_blind_spot(first->job,
+                       "the program exited 0, but its output shows %s; `fail_on` can "
+                       "make that a failure",
+                       cause_name(found->cause));
+}
+
 /* No machine is at fault for a path that the user gave, even where only one node lacks it. */
 static void record_start_error(const command_attempt *attempt) {
     culprit_job *job = attempt->job;

@@ -27,8 +27,11 @@ static failure_sign sign_of(const command_attempt *attempt) {
     const explanation *found = &attempt->found;
     bool failed = attempt_failed(attempt);
     bool known = found->cause != CAUSE_UNKNOWN || found->candidate_count > 0;
-    if (attempt->end == END_NOT_BEGUN ||
-        (known && !found->shared && (failed || attempt->end == END_STOPPED)))
+    /* A rank can hang on its way out. Lesser errors may be ones that it had got over. */
+    bool was_dying = attempt->end == END_STOPPED &&
+                     (found->cause == CAUSE_BAD_INDEX || found->cause == CAUSE_DEVICE_ASSERT ||
+                      found->cause == CAUSE_OUT_OF_MEMORY || found->cause == CAUSE_GPU_HARDWARE);
+    if (attempt->end == END_NOT_BEGUN || was_dying || (failed && known && !found->shared))
         return SIGN_OWN;
     if (!failed)
         return SIGN_NONE;
