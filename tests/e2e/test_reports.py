@@ -15,7 +15,7 @@ from xml.etree import ElementTree
 import h5py
 import pytest
 from examples import FAULTY, FORMATS, HOSTILE, example, report
-from harness import CULPRIT, culprit, environment, execute, long_only
+from harness import CULPRIT, culprit, environment, execute, long_only, run
 
 
 @pytest.fixture(scope="module")
@@ -167,6 +167,23 @@ def test_rma_commands_run_the_failed_case(faulty, tmp_path):
     assert planned.returncode == 0 and "fp8" in planned.stdout, planned.stderr
     (call,) = shell_calls(parts["9"]["reproduce"], tmp_path, "culprit")
     assert call[-1] == "gpu[01,03,05]", "a slow device is compared with healthy ones"
+
+
+def test_the_rma_command_of_a_real_run_finds_the_fault_again(tmp_path):
+    plan = "checks: [{check: init}, {check: gemm, size: 64, dtype: [fp32, fp64], env: {A: b c}}]"
+    fault = "flip:rank=1,dtype=fp64"
+    (part,) = rows(run(tmp_path, plan, "--inject", fault, ranks=2).file, "rma")
+    again = execute(
+        ["sh", "-c", f"{part['reproduce']} --inject {fault} -o again.h5"],
+        env={"PATH": f"{CULPRIT.parent}:{os.environ['PATH']}"},
+        cwd=tmp_path,
+    )
+    assert again.returncode == 1, again.stderr
+    found = json.loads(report(tmp_path / "again.h5", "json"))
+    assert [case["factors"] for case in found["cases"]] == [
+        {"size": "64", "dtype": "fp64", "A": "b c"}
+    ]
+    assert [finding["ranks"] for finding in found["findings"]] == [[1]]
 
 
 def test_hostfile_lists_the_nodes_that_passed(faulty, tmp_path):

@@ -293,3 +293,17 @@ def test_damaged_hdf5_structures_end_in_a_verdict_or_a_message(tmp_path, origina
         (tmp_path / "run.h5").write_bytes(damaged)
         process = culprit("report", tmp_path / "run.h5")
         assert process.returncode == 1 or (process.returncode == 2 and "run.h5" in process.stderr)
+
+
+def test_format_1_stays_readable():
+    """Release 0.1.0 wrote this file, in a drill on four CPU ranks. Never write it anew."""
+    path = SOURCE / "tests" / "runs" / "format-1.h5"
+    found = json.loads(report(path, "json", code=1))
+    assert [(f["scope"], f["cause"], f["ranks"], f["nodes"]) for f in found["findings"]] == [
+        ("device", "wrong-result", [1], ["n1"]),
+        ("node", "absent", [], ["n3"]),
+    ]
+    assert found["cases"][4]["factors"]["NCCL_P2P_DISABLE"] is None
+    assert found["coverage"]["pairs_tested"] == 6 and found["drill"]
+    for form in FORMATS:
+        assert report(path, form, code=1)
