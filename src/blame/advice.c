@@ -176,6 +176,10 @@ static void add_alternatives(const inquiry *self, draft *item) {
                       scope == SCOPE_NODE
                           ? "the network between it and rank 0: try to reach it from a third node"
                           : "its process was killed or stopped from outside: see the system log");
+    else if (finding->cause == CAUSE_COMMAND_FAILED && !finding->confirmed && item->node != NO_NODE)
+        text_list_add(alternatives,
+                      "the program, if it fails now and then or on one shard of its input: run it "
+                      "with a high `repeat`, and the hosts in another order");
     else if (scope == SCOPE_DEVICE && self->run->rank_count == 1)
         text_list_add(alternatives, "this machine's software or settings, as there is no other "
                                     "device to compare with: run the same plan on a second GPU");

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-static const double TOO_UNLIKELY = 0.02;
+static const double TOO_UNLIKELY = 0.02, WORTH_A_HINT = 0.25;
 
 static int priority(const culprit_factor *factor) {
     static const char *const of_effort[] = {"iterations", "duration", "steps",
@@ -200,7 +200,7 @@ static unsigned choose_by_odds(search *self) {
             best = luck < least ? key : best;
             least = luck < least ? luck : least;
         }
-        if (least < 1 && least > TOO_UNLIKELY && !chosen)
+        if (least <= WORTH_A_HINT && least > TOO_UNLIKELY && !chosen)
             self->candidates.hint = (long)self->candidates.keys[best];
         if (least > TOO_UNLIKELY)
             return chosen;

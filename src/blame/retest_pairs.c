@@ -113,9 +113,10 @@ static void retest_convicted(matching *self, int32_t index) {
 static void repeat_own_failure(matching *self, int32_t rank) {
     const study *column = self->next->column;
     const study_mark *mark = &column->marks[rank];
+    uint32_t planned_as_pair = self->map->member_count == 2;
     if (mark->state != MARK_FAILED || mark->tries > 1 || mark_is_final(mark) ||
         self->map->symptom != SYMPTOM_FAILURE || column->clean_count == 0 ||
-        survey_tally(self->map, rank, ~(uint64_t)0).tries > 0 ||
+        survey_tally(self->map, rank, ~(uint64_t)0).tries > planned_as_pair ||
         case_runs_check(column->spec, "command"))
         return;
     if (!find_partner(self, rank, ZONE_OUTSIDE, false))

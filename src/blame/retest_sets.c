@@ -228,7 +228,8 @@ void agenda_retest_the_rest(agenda *next, const survey *map) {
     bool whole_nodes = case_runs_check(column->spec, "command") && map->file->node_count > 1;
     rank_span rest = {0};
     size_t apart = 0, innocent = 0, largest_passed = 2;
-    bool owed = false, unverified = false;
+    /* A job needs this control: it may fail on whichever rank is its first. */
+    bool owed = whole_nodes, unverified = whole_nodes && next->round.round == 1;
     for (size_t i = 0; i < next->run->rank_count; i++) {
         int32_t index = map->file->by_node[i];
         const survey_rank *rank = &map->ranks[index];

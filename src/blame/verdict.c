@@ -50,7 +50,7 @@ static void find_gaps_of_case(verdict_writer *self, size_t case_index, bool *ver
     static const char *const texts[GAP_KIND_COUNT] = {
         [GAP_NOT_RUN] = "did not run it",
         [GAP_UNFINISHED] = "began it, and did not finish",
-        [GAP_BLOCKED] = "got no result, because of another rank",
+        [GAP_BLOCKED] = "got no result, as the group failed",
         [GAP_UNVERIFIED] = "checked nothing in it"};
     const culprit_run *run = self->all->run;
     const culprit_case *spec = &run->cases[case_index];

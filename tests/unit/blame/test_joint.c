@@ -149,6 +149,23 @@ static void a_crash_is_its_ranks_and_the_others_run_again(void **state) {
     run_free(run);
 }
 
+static void crashing_device(const culprit_run *run, const blame_retest *retest,
+                            culprit_trial *trial) {
+    (void)run;
+    if (scene_holds(retest, 1))
+        trial->status = trial->rank == 1 ? STATUS_CRASH : STATUS_BLOCKED;
+}
+
+static void a_crash_of_one_of_two_is_repeated_to_find_its_factor(void **state) {
+    (void)state;
+    culprit_run *run = SCENE("ab", "collective MODE=~", "collective MODE=1");
+    scene_set(run, "0", 1, STATUS_BLOCKED, CAUSE_NONE, BASIS_OWN);
+    scene_set(run, "1", 1, STATUS_CRASH, CAUSE_CRASH, BASIS_OWN);
+    assert_in_range(scene_retest(run, 1, crashing_device), 1, 3);
+    scene_expect(run, "fail; device crash confirmed [1] b MODE=1");
+    run_free(run);
+}
+
 static void without_room_for_trials_the_group_stays_suspected(void **state) {
     (void)state;
     culprit_run *run = all_hang("aabbcc");
@@ -241,6 +258,7 @@ int main(void) {
         cmocka_unit_test(each_shape_of_fault_gets_its_scope),
         cmocka_unit_test(two_that_cannot_be_separated_are_both_named),
         cmocka_unit_test(a_crash_is_its_ranks_and_the_others_run_again),
+        cmocka_unit_test(a_crash_of_one_of_two_is_repeated_to_find_its_factor),
         cmocka_unit_test(without_room_for_trials_the_group_stays_suspected),
         cmocka_unit_test(coverage_is_stated_and_sockets_are_a_finding),
         cmocka_unit_test(a_slow_port_is_confirmed_and_a_slow_moment_is_cleared),
