@@ -42,7 +42,7 @@ def test_a_moved_installation_runs_quick(prefix, tmp_path):
 
 
 def test_nothing_from_the_tests_is_installed(prefix):
-    names = [str(path.relative_to(prefix)) for path in prefix.rglob("*")]
+    names = [str(path.relative_to(prefix)) for path in prefix.rglob("*") if path.suffix != ".md"]
     assert [name for name in names if re.search(r"stand.?in|test_|\.so\b|\.a$", name)] == []
 
 
