@@ -39,10 +39,11 @@ static inline bool mark_is_final(const study_mark *mark) {
 }
 
 typedef struct {
-    double limit, median; /* 0: none */
-    const char *against;  /* what set the limit */
-    uint8_t retests;
+    double limit, median;          /* 0: none */
+    const char *against;           /* what set the limit */
+    uint8_t retests, slow_retests; /* the latter: in a row, up to the latest */
     bool low, cleared;
+    bool wants_retest;
 } study_pace;
 
 typedef struct {
@@ -68,9 +69,6 @@ const char *study_port(const study *column, int32_t rank);
 
 /* Marks the ranks whose own work was too slow. */
 void study_judge_paces(study *column);
-enum {
-    SLOW_RETESTS = 2
-};
 
 /* A slowdown that the device itself reported, and that lasted. */
 typedef struct {

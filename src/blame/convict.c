@@ -194,7 +194,7 @@ static void convict_interiors(survey *map) {
 /* Where no pair has passed on some path, but all that failed there had one node in common. */
 static void convict_hubs(survey *map) {
     const int32_t *node_of = map->file->node_of;
-    int32_t common[ZONE_COUNT][2];
+    int32_t common[ZONE_COUNT][2] = {{0}};
     uint64_t open = 0, passing = 0;
     for (size_t i = 0; i < map->pair_count; i++) {
         const survey_pair *pair = &map->pairs[i];

@@ -8,6 +8,7 @@ enum {
     LASTING_LOOKS = 3,    /* a slowdown bit can blink while a clock changes */
     REPEATS_AS_PROOF = 3, /* a mean over this many repeats needs no retest */
     LONG_CASE_SECONDS = 60,
+    SLOW_RETESTS = 2,
 };
 
 static const double THROTTLED_BELOW = 0.9;
@@ -89,7 +90,9 @@ static void apply_retests(study *column, peer_group *groups) {
                 limit = fmax(peers->absolute,
                              fmin(limit, column->run->slow_below * peers->best_control));
             pace->retests += pace->retests < UINT8_MAX;
-            pace->cleared |= trial->rate >= limit;
+            pace->cleared = trial->rate >= limit;
+            pace->slow_retests =
+                pace->cleared ? 0 : pace->slow_retests + (pace->slow_retests < UINT8_MAX);
         }
 }
 
@@ -113,6 +116,11 @@ static void mark_pace(study *column, const peer_group *peers, int32_t rank) {
     bool persists =
         cell->runs >= REPEATS_AS_PROOF && cell->rate < fmax(peers->mean_limit, peers->absolute);
     bool stands = pace->low && (!pace->cleared || persists || sagged(column, peers, cell));
+    /* In a long run an old retest says little, so there is a new one whenever the repeats double.
+     */
+    bool stale = pace->retests < 32 && cell->runs >> pace->retests > 0;
+    pace->wants_retest =
+        pace->low && !throttled && pace->slow_retests < SLOW_RETESTS && (stale || !pace->cleared);
     if (!throttled && !stands)
         return;
     if (!pace->low) {
@@ -124,7 +132,7 @@ static void mark_pace(study *column, const peer_group *peers, int32_t rank) {
     mark->source = SOURCE_RATE;
     mark->joint = false;
     mark->cause = throttled ? CAUSE_THROTTLED : CAUSE_SLOW;
-    mark->sure = throttled || (!pace->cleared && (pace->retests > 0 || persists));
+    mark->sure = throttled || (!pace->cleared && (persists || pace->slow_retests >= SLOW_RETESTS));
     mark->tries += mark->tries == 0;
     mark->failures = pace->cleared ? 1 : mark->tries;
 }

@@ -45,11 +45,6 @@ static bool is_doubtful(const study *column, size_t rank) {
     return mark->state == MARK_FAILED && mark->source <= SOURCE_TIE && !mark_is_final(mark);
 }
 
-static bool is_slow(const study *column, size_t rank) {
-    return column->marks[rank].state == MARK_FAILED && column->marks[rank].source == SOURCE_RATE &&
-           column->marks[rank].cause == CAUSE_SLOW && !column->paces[rank].cleared;
-}
-
 static void add_one(agenda *next, culprit_retest_kind kind, int32_t rank) {
     agenda_add(next, kind, (rank_span){&rank, 1}, NULL);
 }
@@ -90,7 +85,7 @@ static void retest_own_part(agenda *next, const history *past) {
     rank_span suspects = {0};
     for (size_t rank = 0; rank < next->run->rank_count; rank++) {
         const history *own = &past[rank];
-        bool wanted = is_slow(column, rank) && own->alone < SLOW_RETESTS;
+        bool wanted = column->paces[rank].wants_retest;
         if (is_doubtful(column, rank) && !column->marks[rank].joint && !everywhere &&
             (own->proven < CASES_TO_KNOW || widespread))
             wanted = own->alone == 0 ? retested++ < MAX_SUSPECTS
@@ -145,7 +140,7 @@ void agenda_retest_alone(agenda *next) {
     const study *column = next->column;
     bool any = false;
     for (size_t rank = 0; rank < next->run->rank_count; rank++)
-        any |= column->marks[rank].state == MARK_FAILED;
+        any |= column->marks[rank].state == MARK_FAILED || column->paces[rank].wants_retest;
     if (!any || case_runs_check(column->spec, "health"))
         return;
     if (!(column->spec->parts & PART_ALONE)) {

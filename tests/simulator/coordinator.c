@@ -57,8 +57,8 @@ static void record(driver *self, int32_t rank, const culprit_result *result) {
     cell_record(cell, result);
     if (cell->variant < 0 && (result->rate > 0 || result->fingerprint[0])) {
         culprit_variant variant = {.case_index = (int32_t)self->job.case_index};
-        strcpy(variant.model, self->run->ranks[rank].device.model);
-        strcpy(variant.fingerprint, result->fingerprint);
+        SET_FIELD(variant.model, "%s", self->run->ranks[rank].device.model);
+        SET_FIELD(variant.fingerprint, "%s", result->fingerprint);
         cell->variant = (int32_t)run_add_variant(self->run, &variant);
     }
     if (!status_is_failure(result->status))
@@ -92,7 +92,7 @@ static void run_pair(driver *self, int32_t a, int32_t b, int32_t port) {
                              .rate = (float)result->rate};
         if (port >= 0)
             sim_port_name(link.port, sizeof link.port, port);
-        strcpy(link.transport, result->transport);
+        SET_FIELD(link.transport, "%s", result->transport);
         run_add_link(self->run, &link);
         run_cell(self->run, (size_t)ends[i], job.case_index)->in_group = true;
         record(self, ends[i], result);
@@ -188,7 +188,7 @@ static void run_retest(driver *self, const blame_round *round, size_t group) {
                                .mismatches = result.mismatches,
                                .digest = result.digest,
                                .rate = (float)result.worst_rate};
-        strcpy(trial.port, retest->port);
+        SET_FIELD(trial.port, "%s", retest->port);
         run_add_trial(self->run, &trial);
     }
 }

@@ -150,7 +150,7 @@ static culprit_result healthy_own_work(sim_cluster *cluster, const sim_job *job,
     bool newer = (size_t)cluster->node_of[rank] >= cluster->newer_from;
     culprit_result result = {.status = STATUS_PASS, .elements = 1 << 26, .seconds = 20};
     if (is_check(spec, "gemm") || is_check(spec, "replica")) {
-        strcpy(result.fingerprint, newer ? "H200" : "H100");
+        SET_FIELD(result.fingerprint, "%s", newer ? "H200" : "H100");
         result.digest = job->seed + newer;
     }
     /* No two healthy GPUs are quite alike. */
@@ -271,7 +271,7 @@ static void harm_traffic(sim_cluster *cluster, const sim_fault *fault, size_t ho
     for (size_t i = 0; i < count; i++) {
         results[i].worst_rate = results[i].rate *= harm == HARM_TRANSPORT ? 0.1 : fault->speed;
         if (harm == HARM_TRANSPORT)
-            strcpy(results[i].transport, "NET/Socket");
+            SET_FIELD(results[i].transport, "%s", "NET/Socket");
     }
 }
 
@@ -282,7 +282,10 @@ void sim_work_together(sim_cluster *cluster, const sim_job *job, const int32_t *
     double rate = spec->parts & PART_ALONE ? 0 : timed(cluster, inside ? 370 : 45);
     culprit_result healthy = {
         .status = STATUS_PASS, .elements = 1 << 20, .seconds = 2, .rate = rate, .worst_rate = rate};
-    strcpy(healthy.transport, inside ? "P2P" : cluster->port_count ? "NET/IB" : "NET/Socket");
+    SET_FIELD(healthy.transport, "%s",
+              inside                ? "P2P"
+              : cluster->port_count ? "NET/IB"
+                                    : "NET/Socket");
     for (size_t i = 0; i < count; i++)
         results[i] = healthy;
 

@@ -27,6 +27,19 @@ static void slow_needs_its_retest(void **state) {
     run_free(run);
 }
 
+static void an_old_retest_does_not_clear_for_ever(void **state) {
+    (void)state;
+    culprit_run *run = SCENE("aabb", "gemm");
+    scene_rate(run, "1", 0, 60, 60);
+    assert_int_equal(scene_retest(run, 0, NULL), 1);
+    assert_int_equal(scene_retest(run, 0, still_slow), 0);
+    run_cell(run, 1, 0)->runs = 64;
+    scene_rate(run, "1", 0, 98, 60);
+    assert_int_equal(scene_retest(run, 0, still_slow), 2);
+    scene_expect(run, "fail; device slow confirmed [1] a");
+    run_free(run);
+}
+
 static void rates_compare_within_a_variant(void **state) {
     (void)state;
     culprit_run *run = SCENE("aaab", "gemm");
@@ -227,6 +240,7 @@ static void a_run_of_nothing(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(slow_needs_its_retest),
+        cmocka_unit_test(an_old_retest_does_not_clear_for_ever),
         cmocka_unit_test(rates_compare_within_a_variant),
         cmocka_unit_test(floors_and_baselines_catch_a_cluster_that_is_slow_everywhere),
         cmocka_unit_test(throttling_needs_a_lasting_slowdown),
