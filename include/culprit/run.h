@@ -104,7 +104,7 @@ typedef struct {
     int32_t expected_gpus; /* a node; 0: not stated */
     double slow_below;     /* 0: rates are not compared with peers or a baseline */
     bool shared_gpu;
-    bool complete;
+    bool finished;       /* the plan reached its end, though perhaps without some ranks */
     double began, ended; /* Unix time; `ended` is 0 for a run that was killed */
 
     size_t rank_count, case_count;
@@ -131,6 +131,9 @@ static inline culprit_cell *run_cell(const culprit_run *run, size_t rank, size_t
 
 const char *rank_state_name(culprit_rank_state state);
 const char *retest_kind_name(culprit_retest_kind kind);
+
+/* Whether all planned work has run, on every rank. */
+bool run_is_complete(const culprit_run *run);
 
 /* Of several outcomes the heaviest stays: it says most about its rank. */
 int outcome_weight(culprit_status status, culprit_basis basis);

@@ -105,7 +105,7 @@ static void find_idle_gpus(verdict_writer *self) {
 static void find_gaps(verdict_writer *self) {
     const culprit_run *run = self->all->run;
     text_list *gaps = &self->diagnosis->gaps;
-    if (!run->complete)
+    if (!run->finished)
         text_list_add(gaps, "the run ended before all its planned work was done and recorded");
     if (run->rank_count == 0)
         text_list_add(gaps, "no rank took part");
@@ -124,7 +124,7 @@ static void find_gaps(verdict_writer *self) {
     add_gap(self, idle, "", "did no verified work");
     free(verified);
     find_idle_gpus(self);
-    for (size_t node = 0; !run->complete && node < self->all->file.node_count; node++)
+    for (size_t node = 0; !run->finished && node < self->all->file.node_count; node++)
         worsen(self, node, VERDICT_INCOMPLETE);
 }
 

@@ -25,7 +25,7 @@ static void mark_cells(culprit_run *run) {
 static bool is_marked_failed(const culprit_run *run, const culprit_cell *cell) {
     /* In a run that was cut short, a laggard's retests may not have been weighed yet. */
     return status_is_failure(cell->status) && !status_is_failure(cell->seen) &&
-           (cell->status != STATUS_SLOW || run->complete);
+           (cell->status != STATUS_SLOW || run->finished);
 }
 
 /* Blame reads only what the ranks saw. Where the file's `status` shows a failure in a case in which
@@ -109,7 +109,7 @@ bool cli_read_runs(char *const *paths, size_t path_count, culprit_run **run, cul
     for (size_t i = 0; i < count; i++)
         run_free(runs[i]);
     free(runs);
-    if (ok && (count > 1 || !(*run)->complete))
+    if (ok && (count > 1 || !(*run)->finished))
         mark_cells(*run);
     return ok;
 }

@@ -48,6 +48,13 @@ const char *retest_kind_name(culprit_retest_kind kind) {
     return names[kind];
 }
 
+bool run_is_complete(const culprit_run *run) {
+    bool complete = run->finished;
+    for (size_t i = 0; complete && i < run->rank_count * run->case_count; i++)
+        complete = run->cells[i].seen > STATUS_STARTED && run->cells[i].seen != STATUS_LOST;
+    return complete;
+}
+
 int outcome_weight(culprit_status status, culprit_basis basis) {
     if (status_is_failure(status))
         return basis == BASIS_SHARED ? 3 : basis == BASIS_TIE ? 4 : 5;

@@ -141,7 +141,7 @@ void report_json(const report_view *view, FILE *out) {
     json_put(root, "verdict", json_text(verdict_name(diagnosis->verdict)));
     json_put(root, "backend", json_text(run->backend));
     json_put(root, "summary", json_text_free(words_headline(view)));
-    json_put(root, "complete", json_boolean(run->complete));
+    json_put(root, "complete", json_boolean(run_is_complete(run)));
     json_put(root, "drill", json_boolean(run->injected[0]));
     json_put(root, "findings", findings);
     json_put(root, "nodes", array_of(view, view->node_count, node_json));

@@ -42,7 +42,7 @@ static void put_run(const report_view *view, FILE *out) {
     family metric = begin(out, "verdict", "1 for the run's verdict, 0 for the others.");
     for (culprit_verdict verdict = VERDICT_PASS; verdict <= VERDICT_INCOMPLETE; verdict++)
         PUT(metric, verdict == diagnosis->verdict, "verdict", verdict_name(verdict));
-    put_one(out, "run_complete", "Whether all planned work ran.", run->complete);
+    put_one(out, "run_complete", "Whether all planned work ran.", run_is_complete(run));
     put_one(out, "run_drill", "Whether faults were planted.", run->injected[0] != '\0');
     put_one(out, "run_start_timestamp_seconds", "When the run began.", floor(run->began));
     put_one(out, "run_duration_seconds", "How long it took, if it has ended.",

@@ -87,7 +87,7 @@ text_list words_warnings(const report_view *view) {
     text_list_free(&unstruck);
     if (strcmp(run->backend, "cpu") == 0)
         text_list_add(&warnings, "No GPU was tested: this run used the CPU back end.");
-    if (run->ended == 0 && !run->complete)
+    if (run->ended == 0 && !run->finished)
         text_list_add(&warnings, "This run has no end: it was killed, or is still going.");
     return warnings;
 }

@@ -25,6 +25,7 @@ static bool write_attributes(hid_t file, const culprit_run *run) {
     int32_t version = RUN_FORMAT_VERSION;
     bool ok =
         write_attribute(file, &(schema_field){"format_version", FIELD_SIGNED, 0, 4}, &version) &&
+        write_attribute(file, &schema_complete, &(uint8_t){run_is_complete(run)}) &&
         describe(file, "A Culprit run. `culprit report FILE` gives its verdict.");
     for (const schema_field *field = schema_attributes; ok && field->name; field++)
         ok = write_attribute(file, field, (const char *)run + field->offset);
@@ -227,5 +228,7 @@ bool layout_mark_end(const char *path, const culprit_run *run) {
     schema_release(access);
     return close_file(
         file, file >= 0 && rewrite_attribute(file, "ended", H5T_NATIVE_DOUBLE, &run->ended) &&
-                  rewrite_attribute(file, "complete", H5T_NATIVE_UINT8, &run->complete));
+                  rewrite_attribute(file, "finished", H5T_NATIVE_UINT8, &run->finished) &&
+                  rewrite_attribute(file, "complete", H5T_NATIVE_UINT8,
+                                    &(uint8_t){run_is_complete(run)}));
 }

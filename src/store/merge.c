@@ -226,7 +226,7 @@ static void mark_unplanned(culprit_run *into, const source *sources, size_t coun
     free(planned);
 }
 
-/* As in any complete run, a rank that was kept out of a joint case stays `not-run`. */
+/* As in any finished run, a rank that was kept out of a joint case stays `not-run`. */
 static bool case_has_ended(const culprit_run *run, size_t case_index) {
     bool ran = false;
     for (size_t rank = 0; rank < run->rank_count; rank++) {
@@ -239,27 +239,27 @@ static bool case_has_ended(const culprit_run *run, size_t case_index) {
 }
 
 /* Cells alone cannot show that a run was cut short, since repeats share them. So an unfinished run
- * needs a later, complete run of the same cases, for each of its ranks that is still active. */
-static bool is_complete(const culprit_run *merged, const source *sources, size_t count) {
+ * needs a later, finished run of the same cases, for each of its ranks that is still active. */
+static bool is_finished(const culprit_run *merged, const source *sources, size_t count) {
     bool *finished = allocate(merged->rank_count, sizeof *finished);
-    bool complete = false;
+    bool whole = false;
     for (size_t s = 0; s < count; s++)
-        complete |= sources[s].run->complete;
-    for (const source *cut = sources; complete && cut < sources + count; cut++) {
-        if (cut->run->complete)
+        whole |= sources[s].run->finished;
+    for (const source *cut = sources; whole && cut < sources + count; cut++) {
+        if (cut->run->finished)
             continue;
         memset(finished, 0, merged->rank_count * sizeof *finished);
         for (const source *later = cut + 1; later < sources + count; later++)
             for (size_t rank = 0; rank < later->run->rank_count; rank++)
-                finished[later->ranks[rank]] |= later->run->complete && later->plan == cut->plan;
+                finished[later->ranks[rank]] |= later->run->finished && later->plan == cut->plan;
         for (size_t rank = 0; rank < cut->run->rank_count; rank++)
-            complete &=
+            whole &=
                 finished[cut->ranks[rank]] || merged->ranks[cut->ranks[rank]].state != RANK_ACTIVE;
         for (size_t c = 0; c < cut->run->case_count; c++)
-            complete &= case_has_ended(merged, (size_t)cut->cases[c]);
+            whole &= case_has_ended(merged, (size_t)cut->cases[c]);
     }
     free(finished);
-    return complete;
+    return whole;
 }
 
 /* Refuses runs of which one would be judged by what was true only of another. */
@@ -304,7 +304,7 @@ static bool merge_sources(culprit_run *into, const source *sources, size_t count
     }
     join_links(into);
     mark_unplanned(into, sources, count);
-    into->complete = is_complete(into, sources, count);
+    into->finished = is_finished(into, sources, count);
     for (size_t s = 0; s < count; s++)
         if (!check_alike(into, sources[s].run, error))
             return false;

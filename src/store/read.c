@@ -295,6 +295,16 @@ static bool read_telemetry(const reader *in) {
     return ok;
 }
 
+/* `complete` is written last, so it has the last word on a run without gaps. */
+static bool read_complete(reader *in) {
+    uint8_t complete;
+    if (!read_attribute(in, &schema_complete, &complete))
+        return false;
+    if (!complete && run_is_complete(in->run))
+        in->run->finished = false;
+    return complete <= 1 || FAIL(in->error, "`complete` is neither 0 nor 1");
+}
+
 static bool read_run(reader *in) {
     dataset ranks, cases = {.id = H5I_INVALID_HID}, status = cases;
     bool ok = open_table(in, &schema_ranks, 1, &ranks) &&
@@ -311,7 +321,8 @@ static bool read_run(reader *in) {
          visit_rows(in, &schema_arguments, add_argument) && read_matrix(in) &&
          read_all_evidence(in) &&
          read_table(in, &schema_ranks, &ranks, in->run->rank_count, in->run->ranks) &&
-         read_heartbeats(in) && read_telemetry(in) && validate_run(in->run, in->error);
+         read_heartbeats(in) && read_telemetry(in) && validate_run(in->run, in->error) &&
+         read_complete(in);
     schema_release(status.id);
     schema_release(cases.id);
     schema_release(ranks.id);

@@ -4,7 +4,7 @@
     { name, FIELD_##kind, offsetof(type, member), sizeof((type *)0)->member }
 
 const schema_field schema_attributes[] = {
-    FIELD(culprit_run, "complete", UNSIGNED, complete), /* first, so a live reader sees it first */
+    FIELD(culprit_run, "finished", UNSIGNED, finished), /* first, so a live reader sees it first */
     FIELD(culprit_run, "tool_version", TEXT, tool_version),
     FIELD(culprit_run, "backend", TEXT, backend),
     FIELD(culprit_run, "seed", UNSIGNED, seed),
@@ -20,6 +20,8 @@ const schema_field schema_attributes[] = {
     FIELD(culprit_run, "ended", REAL, ended),
     {0},
 };
+
+const schema_field schema_complete = {"complete", FIELD_UNSIGNED, 0, sizeof(uint8_t)};
 
 const schema_field schema_planes[SCHEMA_PLANES + 1] = {
     FIELD(culprit_cell, "error_code", SIGNED, error_code),

@@ -37,7 +37,7 @@ bool store_is_hdf5(const char *path);
 MUST_CHECK bool store_read(const char *path, culprit_run **run, culprit_error *error);
 
 /* One run from several: ranks are joined by device UUID and cases by identity. No failure is lost.
- * It is complete when each run was, or was finished by a later one of the same cases on every rank
+ * It is finished when each run was, or was finished by a later one of the same cases on every rank
  * that is still active. */
 MUST_CHECK bool store_merge(culprit_run *const *runs, size_t count, culprit_run **merged,
                             culprit_error *error);

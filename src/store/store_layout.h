@@ -24,7 +24,7 @@ size_t layout_estimate(const culprit_run *run, const layout_room *room);
  * when they fail. */
 MUST_CHECK bool layout_create(const char *path, const culprit_run *run, const layout_room *room,
                               layout_places *places);
-/* Rewrites `ended` and `complete` where they stand. */
+/* Rewrites `ended`, `finished` and `complete` where they stand. */
 MUST_CHECK bool layout_mark_end(const char *path, const culprit_run *run);
 
 #endif

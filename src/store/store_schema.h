@@ -72,6 +72,7 @@ enum {
     SCHEMA_MAX_ROWS = 1 << 25,
 };
 
+extern const schema_field schema_complete;     /* an attribute that follows from the rest */
 extern const schema_field schema_attributes[]; /* of the root, from culprit_run */
 /* The datasets of /matrix, from culprit_cell, in the order of writing: `status` is last. */
 extern const schema_field schema_planes[SCHEMA_PLANES + 1];

@@ -114,11 +114,11 @@ static bool validate_evidence(culprit_run *run, culprit_error *error) {
 }
 
 static bool validate_header(culprit_run *run, culprit_error *error) {
-    uint8_t complete, shared_gpu;
-    memcpy(&complete, &run->complete, 1);
+    uint8_t finished, shared_gpu;
+    memcpy(&finished, &run->finished, 1);
     memcpy(&shared_gpu, &run->shared_gpu, 1);
-    if (complete > 1 || shared_gpu > 1)
-        return FAIL(error, "`complete` or `shared_gpu` is neither 0 nor 1");
+    if (finished > 1 || shared_gpu > 1)
+        return FAIL(error, "`finished` or `shared_gpu` is neither 0 nor 1");
     if (!(run->slow_below >= 0 && run->slow_below <= 1) ||
         !within(run->expected_gpus, 0, MAX_NODE_DEVICES))
         return FAIL(error, "`slow_below` or `expected_gpus` is out of range");

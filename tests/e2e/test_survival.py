@@ -167,7 +167,7 @@ def test_a_frozen_rank_is_named_by_its_deadline(tmp_path):
     assert [(f["cause"], f["ranks"]) for f in result.findings] == [("lost", [1])]
     assert [row[2] for row in result.statuses] == ["pass", "not-run", "pass"]
     with h5py.File(result.file) as file:
-        assert file.attrs["complete"] == 0
+        assert (file.attrs["finished"], file.attrs["complete"]) == (1, 0)
 
 
 def test_a_suspended_job_wakes_up_healthy(tmp_path):

@@ -22,7 +22,7 @@ static culprit_run *healthy_run(void) {
     static const uint32_t parts[CASES] = {3, 3, PART_TOGETHER, PART_PAIRS, PART_ALONE};
     culprit_run *run = run_new(RANKS, CASES);
     SET_FIELD(run->backend, "cuda");
-    run->complete = true;
+    run->finished = true;
     run->slow_below = 0.9;
     run->link_extent.capacity = ROWS;
     for (int32_t c = 0; c < CASES; c++) {

@@ -303,15 +303,15 @@ static culprit_run *invent_run(void) {
     }
     for (size_t c = 0; c < run->case_count; c++)
         describe_case(run, c);
-    run->complete = option("killed") < 0;
-    size_t end = run->complete ? run->case_count : (size_t)option("killed");
+    run->finished = option("killed") < 0;
+    size_t end = run->finished ? run->case_count : (size_t)option("killed");
     for (size_t c = option("resumed") < 0 ? 0 : (size_t)option("resumed"); c < end; c++) {
         run_case(run, c);
         retest_case(run, c);
     }
     for (size_t rank = 0; end < run->case_count && rank < run->rank_count; rank++)
         run_cell(run, rank, end)->status = run_cell(run, rank, end)->seen = STATUS_STARTED;
-    run->ended = run->complete ? run->began + 30.0 * (double)run->case_count : 0;
+    run->ended = run->finished ? run->began + 30.0 * (double)run->case_count : 0;
     return run;
 }
 

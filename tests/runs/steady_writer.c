@@ -57,7 +57,7 @@ int main(int argc, char **argv) {
         ok = write_cell(store, run, done % run->rank_count, done / run->rank_count, &error) &&
              (write(STDOUT_FILENO, ".", 1) == 1 || FAIL(&error, "nobody is reading"));
     }
-    run->complete = true;
+    run->finished = true;
     run->ended = clock_unix();
     ok = ok && store_close(store, &error);
     if (!ok)

@@ -302,7 +302,7 @@ sim_cluster sim_run(const sim_recipe *recipe) {
                    .strikes = allocate(ranks, sizeof(uint8_t))};
     for (; self.job.case_index < cluster.run->case_count; self.job.case_index++)
         run_case(&self);
-    cluster.run->complete = true;
+    cluster.run->finished = true;
     cluster.run->ended = cluster.run->began + cluster.clock;
     void *blocks[] = {self.own, self.joint, self.members, self.excluded, self.strikes};
     for (size_t i = 0; i < COUNT_OF(blocks); i++)

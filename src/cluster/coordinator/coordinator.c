@@ -70,11 +70,11 @@ static void close_file(coordinator *lead, bool reached_end) {
     ledger_flush_rows(lead);
     ledger_flush_heartbeats(lead);
     run->ended = clock_unix();
-    run->complete = reached_end && lead->store && !lead->evidence_lost;
+    run->finished = reached_end && lead->store && !lead->evidence_lost;
     culprit_error error;
     if (lead->store && !store_close(lead->store, &error)) {
         progress_say(&lead->progress, "culprit: %s", error.text);
-        run->complete = false;
+        run->finished = false;
     }
     progress_end(&lead->progress);
     if (reached_end)

@@ -240,7 +240,7 @@ culprit_run *cluster_launch(const launch_request *options, const run_request *re
     else if ((ran || history.count > 0) && !write_one_file(&launch, &history, &whole, error)) {
         fprintf(stderr, "culprit: %s\n", error->text);
         if (whole)
-            whole->complete = false;
+            whole->finished = false;
     }
 
     unlink(launch.arguments_file);

@@ -34,7 +34,7 @@ culprit_run *scene_new(const char *nodes, const char *const *cases) {
         case_count++;
     culprit_run *run = run_new(strlen(nodes), case_count);
     SET_FIELD(run->backend, "cuda");
-    run->complete = true;
+    run->finished = true;
     run->slow_below = 0.9;
     run->link_extent.capacity = 1024;
     for (size_t rank = 0; rank < run->rank_count; rank++) {

@@ -212,7 +212,7 @@ static void untested_is_never_passed(void **state) {
                                               STATUS_UNSUPPORTED};
     for (size_t i = 0; i < COUNT_OF(gaps); i++) {
         culprit_run *run = SCENE("aabb", "gemm");
-        run->complete = i != 0;
+        run->finished = i != 0;
         run->ranks[3].node_devices = i == 1 ? 3 : 2;
         scene_set(run, "2", 0, statuses[i], CAUSE_NONE, BASIS_OWN);
         run_cell(run, 2, 0)->elements = i < 2;

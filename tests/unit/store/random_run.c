@@ -217,7 +217,7 @@ const char *runs_differ(const culprit_run *a, const culprit_run *b) {
         return "text attributes";
     if (a->seed != b->seed || a->expected_gpus != b->expected_gpus || a->began != b->began ||
         a->slow_below != b->slow_below || a->shared_gpu != b->shared_gpu || a->ended != b->ended ||
-        a->complete != b->complete)
+        a->finished != b->finished)
         return "attributes";
     for (size_t c = 0; c < a->case_count; c++)
         if (!same_case(&a->cases[c], &b->cases[c]))

@@ -49,7 +49,7 @@ static culprit_store *create(const culprit_run *run, bool force) {
 }
 
 static void finish(culprit_store *store, culprit_run *run) {
-    run->complete = true;
+    run->finished = true;
     run->ended = run->began + 5;
     assert_true(store_close(store, &error));
 }

@@ -14,7 +14,7 @@ static culprit_run *sketch(double began, const char *devices, const char *checks
     culprit_run *run = run_new(strlen(devices), strlen(checks));
     SET_FIELD(run->backend, "cuda");
     run->began = began;
-    run->complete = true;
+    run->finished = true;
     run->link_extent.capacity = 16;
     for (size_t c = 0; checks[c]; c++)
         SET_FIELD(run->cases[c].check, "%c", checks[c]);
@@ -33,7 +33,7 @@ static culprit_run *sketch(double began, const char *devices, const char *checks
 }
 
 static culprit_run *cut_short(culprit_run *run) {
-    run->complete = false;
+    run->finished = false;
     return run;
 }
 
@@ -61,7 +61,7 @@ static void assert_merged(culprit_run *run, const char *devices, const char *che
         assert_int_equal(run->cells[i].seen, expected->cells[i].seen);
         assert_int_equal(run->cells[i].status, expected->cells[i].status);
     }
-    assert_int_equal(run->complete, complete);
+    assert_int_equal(run->finished, complete);
     run_free(expected);
     run_free(run);
 }
