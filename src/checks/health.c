@@ -98,17 +98,30 @@ static gpu_survey look_at_gpu(link_load *load) {
     return gpu;
 }
 
+/* What an unfinished look did read stays, or errors since then would go uncounted. */
+static void complete_baseline(gpu_survey *baseline, const gpu_survey *later) {
+    for (size_t i = 0; i < GPU_VALUE_COUNT; i++)
+        if (isnan(baseline->values[i]))
+            baseline->values[i] = later->values[i];
+    for (size_t i = 0; i < MAX_NVLINKS; i++)
+        if (isnan(baseline->nvlinks[i].active))
+            baseline->nvlinks[i] = later->nvlinks[i];
+    SET_FIELD(baseline->unread, "%s", later->unread);
+}
+
 static bool check_gpu(culprit_job *job, health_memory *memory, health_evidence *evidence) {
     link_load load = {.job = job};
-    bool first = !memory->looked || memory->gpu.unread[0];
-    if (first) {
+    if (!memory->looked) {
         memory->gpu_time = clock_seconds();
-        memory->gpu = look_at_gpu(&load);
+        memory->gpu = gpu_survey_blank();
+    }
+    if (!memory->looked || memory->gpu.unread[0]) {
+        gpu_survey at_rest = look_at_gpu(&load);
+        /* A link at rest says nothing about its width under load. */
+        at_rest.values[GPU_PCIE_WIDTH] = 0;
+        complete_baseline(&memory->gpu, &at_rest);
     }
     start_load(&load);
-    /* A link at rest says nothing about its width under load. */
-    if (first)
-        memory->gpu.values[GPU_PCIE_WIDTH] = 0;
     gpu_survey now = look_at_gpu(&load);
     gpu_history history = {.before = &memory->gpu,
                            .now = &now,

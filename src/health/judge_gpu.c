@@ -27,8 +27,11 @@ static const char *recovery_advice(double action) {
         [2] = "the driver asks for a reboot of the node",
         [3] = "the driver asks that traffic between GPUs be drained",
         [4] = "the driver asks that this GPU be drained and reset",
+        [5] = "the driver asks for a recovery of the IMEX domain",
+        [6] = "the driver asks for a reset of this GPU's PCIe bus",
+        [7] = "the driver asks for a reboot of the system",
     };
-    return action >= 1 && action <= 4 ? advice[(int)action]
+    return action >= 1 && action <= 7 ? advice[(int)action]
                                       : "the driver asks for a recovery: see nvidia-smi -q";
 }
 
@@ -59,7 +62,7 @@ void judge_gpu_state(const gpu_survey *gpu, health_evidence *evidence) {
     judge_flag(evidence, values[GPU_FABRIC_ERROR], fabric("fabric", REMEDY_RECONFIGURE),
                "the GPU failed to register with the NVLink fabric: see Fabric Manager's log");
     judge_flag(evidence, values[GPU_FABRIC_DEGRADED], fabric("fabric", REMEDY_RESEAT),
-               "the NVLink fabric reports degraded bandwidth for this GPU");
+               "the NVLink fabric reports degraded bandwidth or a bad route for this GPU");
 }
 
 static void judge_counters(const gpu_history *gpu, const health_limits *limits,
@@ -204,6 +207,7 @@ static void list_unread(const gpu_history *gpu, double other_processes, health_e
         {now[GPU_FABRIC_REGISTERED], "fabric state"},
         {now[GPU_THERMAL_SLOWDOWN], "time under hardware slowdown"},
         {other_processes, "other processes"},
+        {gpu->now->unread[0] ? NAN : 0, "the infoROM's state"}, /* the last that is asked */
     };
     text_buffer names = {0};
     for (size_t i = 0; i < COUNT_OF(wanted); i++)

@@ -2,6 +2,7 @@
 
 import fixture_node
 import harness
+import pytest
 import standin
 from fixture_libraries import Environment, cublas
 from fixture_node import H200, Node, needs_nvml
@@ -85,6 +86,25 @@ def test_what_nvml_says_reaches_the_findings(tmp_path):
 
 @standin.needed
 @needs_nvml
+@pytest.mark.parametrize(
+    ("driver", "slowed"), [("570.172.08", []), ("580.65.06", [0]), ("580.105.08", [1])]
+)
+def test_the_driver_decides_which_field_counts_slowdown(tmp_path, driver, slowed):
+    gpus = [{**H200, f"field-{field}-0": [0, 900 * 10**9]} for field in (252, 270)]
+    run = fixture_node.run(tmp_path, PLAN, [Node(tmp_path, gpus=gpus, driver=driver)])
+    assert run.blamed == [("device", "throttled", [rank]) for rank in slowed]
+
+
+@standin.needed
+@needs_nvml
+def test_an_unhealthy_route_is_a_fault(tmp_path):
+    gpus = [{**H200, "fabric-health": mask} for mask in (0b10101010, 0b10011010)]
+    run = fixture_node.run(tmp_path, PLAN, [Node(tmp_path, gpus=gpus)])
+    assert run.blamed == [("device", "fabric", [1])]
+
+
+@standin.needed
+@needs_nvml
 def test_nvml_that_hangs_or_crashes_is_a_blind_spot(tmp_path):
     gpus = [{**H200, "ecc": "hang", "temperature": "hang"}, {**H200, "ecc": "crash"}]
     plan = "timeout: 20s\nchecks:\n  - {check: health, load: 0s, wait: 1s}\n  - {check: init}\n"
@@ -92,6 +112,16 @@ def test_nvml_that_hangs_or_crashes_is_a_blind_spot(tmp_path):
     assert (run.code, run.findings) == (0, [])
     assert told(run, "blind-spot", 0, "did not answer within 1 s, so these are unknown: ECC")
     assert told(run, "blind-spot", 1, "so these are unknown: ECC")
+
+
+@standin.needed
+@needs_nvml
+def test_an_unfinished_first_look_is_still_a_baseline(tmp_path):
+    gpus = [{**H200, "inforom": "crash", "ecc-uncorrected": [0, 0, 1]}]
+    plan = PLAN + "  - {check: health, load: 1ms}\n"
+    run = fixture_node.run(tmp_path, plan, [Node(tmp_path, gpus=gpus)])
+    assert run.blamed == [("device", "gpu-hardware", [0])]
+    assert told(run, "blind-spot", 0, "unknown: the infoROM's state")
 
 
 @standin.needed

@@ -1,10 +1,18 @@
 #include "nvml_library.h"
 
 #include <math.h>
+#include <string.h>
 
 /* A link that idles slows down, and takes a moment to come back under load. */
 static const int PCIE_LOOKS = 10;
 static const double PCIE_LOOK_SECONDS = 0.05;
+
+/* The fabric's health mask, of which older headers name only a part. */
+enum {
+    SHIFT_DEGRADED_BANDWIDTH = 0,
+    SHIFT_UNHEALTHY_ROUTE = 4,
+    HEALTH_MASK_TRUE = 1
+};
 
 /* The value of a call of the form f(device, unsigned *). */
 #define UNSIGNED_FROM(name, device, scratch)                                                       \
@@ -104,7 +112,6 @@ static void read_repairs(nvmlDevice_t device, gpu_survey *gpu) {
 #ifdef NVML_FI_DEV_GET_GPU_RECOVERY_ACTION
     values[GPU_RECOVERY_ACTION] = field(device, NVML_FI_DEV_GET_GPU_RECOVERY_ACTION, 0);
 #endif
-    NVML(nvmlDeviceValidateInforom, device); /* its answer counts as distress */
 }
 
 static double nvlink_errors(nvmlDevice_t device, unsigned link, unsigned id,
@@ -153,16 +160,25 @@ static void read_fabric(nvmlDevice_t device, gpu_survey *gpu) {
     nvmlGpuFabricInfoV_t newer = {.version = nvmlGpuFabricInfo_v2};
     if (NVML_OK(nvmlDeviceGetGpuFabricInfoV, device, &newer)) {
         set_fabric(gpu, newer.state, newer.status);
-        unsigned degraded = newer.healthMask >> NVML_GPU_FABRIC_HEALTH_MASK_SHIFT_DEGRADED_BW & 3;
         if (gpu->values[GPU_FABRIC_REGISTERED] == 1)
             gpu->values[GPU_FABRIC_DEGRADED] =
-                degraded == NVML_GPU_FABRIC_HEALTH_MASK_DEGRADED_BW_TRUE;
+                (newer.healthMask >> SHIFT_DEGRADED_BANDWIDTH & 3) == HEALTH_MASK_TRUE ||
+                (newer.healthMask >> SHIFT_UNHEALTHY_ROUTE & 3) == HEALTH_MASK_TRUE;
         return;
     }
 #endif
     nvmlGpuFabricInfo_t older = {0};
     if (NVML_OK(nvmlDeviceGetGpuFabricInfo, device, &older))
         set_fabric(gpu, older.state, older.status);
+}
+
+/* The driver decides the number, not the header: CUDA 13.0 Update 1 swapped these fields with
+ * those for power smoothing. The power brake's is the next. 0 where there is none. */
+static unsigned thermal_slowdown_field(void) {
+    char driver[NVML_SYSTEM_DRIVER_VERSION_BUFFER_SIZE];
+    if (!NVML_OK(nvmlSystemGetDriverVersion, driver, sizeof driver))
+        return 0;
+    return strverscmp(driver, "580.82") >= 0 ? 270 : strverscmp(driver, "575") >= 0 ? 252 : 0;
 }
 
 static void read_power(nvmlDevice_t device, gpu_survey *gpu) {
@@ -172,12 +188,17 @@ static void read_power(nvmlDevice_t device, gpu_survey *gpu) {
         UNSIGNED_FROM(nvmlDeviceGetEnforcedPowerLimit, device, milliwatts) / 1e3;
     values[GPU_DEFAULT_POWER_LIMIT] =
         UNSIGNED_FROM(nvmlDeviceGetPowerManagementDefaultLimit, device, milliwatts) / 1e3;
-#ifdef NVML_FI_DEV_CLOCKS_EVENT_REASON_HW_THERM_SLOWDOWN
-    values[GPU_THERMAL_SLOWDOWN] =
-        field(device, NVML_FI_DEV_CLOCKS_EVENT_REASON_HW_THERM_SLOWDOWN, 0) / 1e9;
-    values[GPU_POWER_BRAKE] =
-        field(device, NVML_FI_DEV_CLOCKS_EVENT_REASON_HW_POWER_BRAKE_SLOWDOWN, 0) / 1e9;
-#endif
+    unsigned thermal = thermal_slowdown_field();
+    if (thermal) {
+        values[GPU_THERMAL_SLOWDOWN] = field(device, thermal, 0) / 1e9;
+        values[GPU_POWER_BRAKE] = field(device, thermal + 1, 0) / 1e9;
+    }
+}
+
+/* Its answer counts as distress. */
+static void read_inforom(nvmlDevice_t device, gpu_survey *gpu) {
+    (void)gpu;
+    NVML(nvmlDeviceValidateInforom, device);
 }
 
 static void read_processes(nvmlDevice_t device, gpu_survey *gpu) {
@@ -216,6 +237,7 @@ static void survey(nvmlDevice_t device, gpu_survey *gpu) {
         {"about the fabric", read_fabric},
         {"about power", read_power},
         {"for other processes", read_processes},
+        {"about the infoROM", read_inforom}, /* last, since it reads the flash */
     };
     for (size_t i = 0; i < COUNT_OF(steps) && gpu->distress != DISTRESS_LOST; i++) {
         announce(gpu, steps[i].name);
