@@ -39,7 +39,8 @@ typedef struct {
     float rate, limit;
     int32_t blamed_on; /* a rank, or one of the above */
     bool planned;
-    bool unsettled; /* it failed, and more retests could tell why */
+    bool off_network; /* NCCL said that it went by NVLink, PCIe or host memory */
+    bool unsettled;   /* it failed, and more retests could tell why */
 } survey_pair;
 
 typedef struct {

@@ -110,6 +110,8 @@ static void gather_links(gathering *self) {
         else if (survey_uses_sockets(link) && file->node_of[link->from] != file->node_of[link->to])
             seen = (outcome){.failed = true, .cause = CAUSE_NETWORK};
         add_pair(self, link->from, link->to, link->port, seen, true);
+        self->sightings[self->sighting_count - 1].off_network =
+            strncmp(link->transport, "P2P", 3) == 0 || strncmp(link->transport, "SHM", 3) == 0;
     }
 }
 

@@ -6,51 +6,90 @@
 #include <string.h>
 
 static const double USUAL_SLOW_BELOW = 0.9;
+static const double FASTEST_PCIE = 64; /* GB/s each way, for 16 lanes of generation 5 */
+/* A path through two processors' memory may be this much slower than one across a switch. */
+static const double FARTHEST_SLOTS = 0.25;
 
 bool survey_uses_sockets(const culprit_link *link) {
     return strcasestr(link->transport, "socket") != NULL;
 }
 
-static uint64_t class_of(const uint64_t *models, const survey_pair *pair) {
-    return 2 * (models[pair->a] + models[pair->b]) + (pair->zone == ZONE_INSIDE);
+typedef struct {
+    uint64_t class;
+    survey_pair *pair;
+} classed_pair;
+
+typedef struct {
+    const culprit_run *run;
+    bool planned_pairs;
+    double slow_below;
+    float *rates; /* scratch */
+} rate_rules;
+
+static uint64_t hash_text(const char *text) {
+    return hash_bytes(0, text, strlen(text));
 }
 
-/* Like pairs join the same models, and are both inside a node or both across two. Retests of a
- * `links` case do not count towards the median, since most of them are of suspects. */
+static int by_class(const void *left, const void *right) {
+    uint64_t a = ((const classed_pair *)left)->class, b = ((const classed_pair *)right)->class;
+    return (a > b) - (a < b);
+}
+
+/* Retests of a `links` case do not count towards the median, since most of them are of suspects. */
+static double limit_among(const rate_rules *rules, const classed_pair *like, size_t count,
+                          double *median) {
+    size_t rated = 0;
+    for (size_t i = 0; i < count; i++)
+        if (like[i].pair->count.passes && like[i].pair->planned == rules->planned_pairs)
+            rules->rates[rated++] = like[i].pair->rate;
+    return odds_lagging_below(rules->rates, rated, rules->slow_below, median);
+}
+
+/* Without NVLink between all of a node's GPUs, a pair's rate depends on its two slots. Then it is
+ * held closely only against the same slots of other nodes. */
+static void raise_limits(const rate_rules *rules, classed_pair *pairs, size_t count, bool by_slot) {
+    qsort(pairs, count, sizeof *pairs, by_class);
+    for (size_t first = 0, end = 0; first < count; first = end) {
+        bool in_a_box = false;
+        for (; end < count && pairs[end].class == pairs[first].class; end++)
+            in_a_box |= pairs[end].pair->zone == ZONE_INSIDE && pairs[end].pair->off_network;
+        double median, limit = limit_among(rules, pairs + first, end - first, &median);
+        bool uneven = !by_slot && in_a_box && median < FASTEST_PCIE;
+        for (size_t i = first; i < end; i++) {
+            survey_pair *pair = pairs[i].pair;
+            pair->limit = fmaxf(pair->limit, (float)(uneven ? FARTHEST_SLOTS * limit : limit));
+            if (uneven)
+                pairs[i].class = hash_text(rules->run->ranks[pair->a].device.pci) +
+                                 hash_text(rules->run->ranks[pair->b].device.pci);
+        }
+        if (uneven)
+            raise_limits(rules, pairs + first, end - first, true);
+    }
+}
+
+/* Like pairs join the same models: inside a node, across a rack's NVLink, or across the network. */
 void survey_judge_rates(survey *map) {
     const culprit_run *run = map->file->run;
     bool planned_pairs = run->cases[map->case_index].parts & PART_PAIRS;
-    double slow_below = run->slow_below > 0 || planned_pairs ? run->slow_below : USUAL_SLOW_BELOW;
-    double floor = planned_pairs || map->member_count == 2 ? map->limit : 0;
-    uint64_t *models = allocate(run->rank_count, sizeof *models);
-    for (size_t i = 0; i < run->rank_count; i++)
-        models[i] = hash_bytes(0, run->ranks[i].device.model, strlen(run->ranks[i].device.model));
-    float *rates = allocate(map->pair_count, sizeof *rates);
-    bool *judged = allocate(map->pair_count, sizeof *judged);
-    for (size_t first = 0; first < map->pair_count; first++) {
-        if (judged[first])
-            continue;
-        uint64_t class = class_of(models, &map->pairs[first]);
-        size_t count = 0;
-        for (size_t i = first; i < map->pair_count; i++)
-            if (class_of(models, &map->pairs[i]) == class && map->pairs[i].count.passes &&
-                map->pairs[i].planned == planned_pairs)
-                rates[count++] = map->pairs[i].rate;
-        double median, limit = fmax(floor, odds_lagging_below(rates, count, slow_below, &median));
-        for (size_t i = first; i < map->pair_count; i++) {
-            survey_pair *pair = &map->pairs[i];
-            if (class_of(models, pair) != class)
-                continue;
-            judged[i] = true;
-            pair->limit = (float)limit;
-            pair->cause = CAUSE_SLOW;
-            if (pair->rate < limit)
-                pair->count = (survey_count){pair->count.tries, 0, pair->count.passes};
-        }
+    rate_rules rules = {run, planned_pairs,
+                        run->slow_below > 0 || planned_pairs ? run->slow_below : USUAL_SLOW_BELOW,
+                        allocate(map->pair_count, sizeof *rules.rates)};
+    classed_pair *pairs = allocate(map->pair_count, sizeof *pairs);
+    for (size_t i = 0; i < map->pair_count; i++) {
+        survey_pair *pair = &map->pairs[i];
+        uint64_t models = hash_text(run->ranks[pair->a].device.model) +
+                          hash_text(run->ranks[pair->b].device.model);
+        pairs[i] =
+            (classed_pair){4 * models + (pair->zone == ZONE_INSIDE ? 2 : pair->off_network), pair};
+        pair->limit = planned_pairs || map->member_count == 2 ? (float)map->limit : 0;
+        pair->cause = CAUSE_SLOW;
     }
-    free(models);
-    free(rates);
-    free(judged);
+    raise_limits(&rules, pairs, map->pair_count, false);
+    for (survey_pair *pair = map->pairs; pair < map->pairs + map->pair_count; pair++)
+        if (pair->rate < pair->limit)
+            pair->count = (survey_count){pair->count.tries, 0, pair->count.passes};
+    free(pairs);
+    free(rules.rates);
 }
 
 /* Sockets are a fault where others got InfiniBand, or where a port was asked for. */

@@ -232,6 +232,61 @@ static void a_slow_port_is_confirmed_and_a_slow_moment_is_cleared(void **state) 
     run_free(run);
 }
 
+static void as_planned(const culprit_run *run, const blame_retest *retest, culprit_trial *trial) {
+    for (size_t i = 0; i < run->link_extent.count; i++)
+        if (scene_holds(retest, run->links[i].from) && scene_holds(retest, run->links[i].to))
+            trial->rate = run->links[i].rate;
+}
+
+/* Each node has three GPUs on a PCIe switch, and a fourth under another processor. */
+static culprit_run *pcie_servers(const char *nodes, float rate_of_one_pair) {
+    culprit_run *run = SCENE(nodes, "links");
+    for (int32_t from = 0; from < (int32_t)run->rank_count; from++) {
+        SET_FIELD(run->ranks[from].device.pci, "0000:%02x:00.0", from % 4);
+        for (int32_t to = from - from % 4; to < from; to++) {
+            bool far = from % 4 == 3;
+            culprit_link link = {.from = from, .to = to, .status = STATUS_PASS};
+            link.rate = from == 1 ? rate_of_one_pair : far ? 9 : 24;
+            SET_FIELD(link.transport, far ? "SHM" : "P2P/CUMEM");
+            run_add_link(run, &link);
+        }
+    }
+    scene_retest(run, 0, as_planned);
+    return run;
+}
+
+static void pcie_pairs_are_held_against_the_same_slots(void **state) {
+    (void)state;
+    static const struct {
+        const char *nodes;
+        float rate;
+        bool slow;
+    } servers[] = {{"aaaa", 24, false},
+                   {"aaaabbbbcccc", 24, false},
+                   {"aaaa", 1, true},
+                   {"aaaabbbbcccc", 18, true}};
+    for (size_t i = 0; i < COUNT_OF(servers); i++) {
+        culprit_run *run = pcie_servers(servers[i].nodes, servers[i].rate);
+        scene_expect(run, servers[i].slow ? "fail; link slow confirmed [01] a" : "pass");
+        run_free(run);
+    }
+}
+
+static void the_network_is_not_held_against_a_racks_nvlink(void **state) {
+    (void)state;
+    culprit_run *run = SCENE("abcde", "links");
+    for (int32_t from = 0; from < 5; from++)
+        for (int32_t to = 0; to < from; to++) {
+            culprit_link link = {
+                .from = from, .to = to, .status = STATUS_PASS, .rate = from == 4 ? 48 : 600};
+            SET_FIELD(link.transport, from == 4 ? "NET/IB" : "P2P/MNNVL");
+            run_add_link(run, &link);
+        }
+    scene_retest(run, 0, as_planned);
+    scene_expect(run, "pass");
+    run_free(run);
+}
+
 static void slow_member(const culprit_run *run, const blame_retest *retest, culprit_trial *trial) {
     (void)run;
     if (bad_rank < 0 || scene_holds(retest, bad_rank))
@@ -262,6 +317,8 @@ int main(void) {
         cmocka_unit_test(without_room_for_trials_the_group_stays_suspected),
         cmocka_unit_test(coverage_is_stated_and_sockets_are_a_finding),
         cmocka_unit_test(a_slow_port_is_confirmed_and_a_slow_moment_is_cleared),
+        cmocka_unit_test(pcie_pairs_are_held_against_the_same_slots),
+        cmocka_unit_test(the_network_is_not_held_against_a_racks_nvlink),
         cmocka_unit_test(a_collective_below_its_floor_is_narrowed_down),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
