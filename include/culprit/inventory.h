@@ -23,7 +23,8 @@ typedef struct {
     char driver[32];
     char libraries[1024];   /* a line a mapped file: "libcublas\t13.1.0.3\t/path" */
     char environment[1024]; /* sorted NAME=value lines, without those that differ by rank */
-    char ports[256];        /* the node's active InfiniBand ports in rail order: "mlx5_0:1,..." */
+    char ports[256];        /* the node's active ports for traffic between GPUs: "mlx5_0:1,..." */
+    char port_gpus[384];    /* for each, a GPU on its PCIe switch, or "-"; not in the run file */
 } culprit_inventory;
 
 #endif

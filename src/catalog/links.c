@@ -11,9 +11,9 @@ static const catalog_key keys[] = {
     {"rounds", KEY_COUNT, 0, 65536, NULL, "3", "Rounds across nodes, with pairs: sample."},
     {"per", KEY_CHOICE, 0, 0, ends, "gpu",
      "`port` pins each pair across nodes to one InfiniBand port of the same rail at both ends."},
-    {"bytes", KEY_BYTES, 1, 0x1p36, NULL, "64MiB; 4MiB on a shared GPU; 256KiB on the CPU",
+    {"bytes", KEY_BYTES, 1, 0x1p36, NULL, "256MiB; 4MiB on a shared GPU; 256KiB on the CPU",
      "The size of a message."},
-    {"iterations", KEY_COUNT, 1, 1e9, NULL, "10; 3 on a shared GPU or the CPU",
+    {"iterations", KEY_COUNT, 1, 1e9, NULL, "16; 3 on a shared GPU or the CPU",
      "Timed messages in each direction, each with new data."},
     {NULL, KEY_COUNT, 0, 0, NULL, NULL, NULL},
 };
@@ -27,9 +27,9 @@ static bool validate(const culprit_case *spec, culprit_error *error) {
 /* For nodes of eight GPUs. Most of a round goes into making its communicators. */
 static double estimate(const culprit_case *spec, const char *backend) {
     bool cpu = strcmp(backend, "cpu") == 0;
-    double bytes = case_number(spec, "bytes", cpu ? 0x1p18 : 0x1p26);
-    double traffic = 2 * case_number(spec, "iterations", cpu ? 3 : 10) * bytes / (cpu ? 1e8 : 2e10);
-    return (7 + case_number(spec, "rounds", 3)) * ((cpu ? 0.05 : 1) + traffic);
+    double bytes = case_number(spec, "bytes", cpu ? 0x1p18 : 0x1p28);
+    double traffic = 2 * case_number(spec, "iterations", cpu ? 3 : 16) * bytes / (cpu ? 1e8 : 2e10);
+    return (7 + case_number(spec, "rounds", 3)) * ((cpu ? 0.05 : 3) + traffic);
 }
 
 const catalog_check catalog_links = {

@@ -1,10 +1,13 @@
 /* Traffic between the two members of a pair, one direction at a time. Each member's result is about
  * what it received. */
 #include "exchange.h"
+#include "rails.h"
 
 #include <string.h>
 
-static const size_t AUTO_BYTES = (size_t)64 << 20;
+/* NCCL starts a thread for each call. Over NVLink, a smaller message would end before the next is
+ * queued, and the rate would be the host's. */
+static const size_t AUTO_BYTES = (size_t)256 << 20;
 
 static bool send_from(group_exchange *exchange, int sender, size_t count, uint64_t left) {
     culprit_job *job = exchange->job;
@@ -26,11 +29,28 @@ static bool send_from(group_exchange *exchange, int sender, size_t count, uint64
     return true;
 }
 
+static void judge_unpinned(culprit_job *job) {
+    const int32_t *nodes = job->host->group.nodes;
+    network_rail rails[MAX_PORTS];
+    if (nodes[0] == nodes[1])
+        return;
+    if (strcmp(case_text(job->spec, "per", ""), "port") == 0)
+        job_blind_spot(job, "some nodes have no InfiniBand or RoCE port of the same name, so their "
+                            "traffic was not pinned to one");
+    if (strcmp(job->result.transport, "NET/Socket") == 0 && rails_find(rails) > 0)
+        job_blind_spot(job,
+                       "NCCL used TCP sockets, so the active InfiniBand or RoCE ports were not "
+                       "tested: is libibverbs or /dev/infiniband missing?");
+}
+
 /* A pass must not clear a port that the traffic went around. */
 static void judge_transport(culprit_job *job) {
     const char *transport = job->result.transport;
     if (!transport[0])
-        job_blind_spot(job, "NCCL's log did not name the transport; is NCCL_DEBUG_FILE set?");
+        job_blind_spot(job, "NCCL's log did not name the transport; is NCCL_DEBUG_FILE or "
+                            "NCCL_DEBUG_SUBSYS set?");
+    if (!job->port[0])
+        judge_unpinned(job);
     if (!job->port[0] || !transport[0])
         return;
     job_stage(job, "transport");
@@ -50,7 +70,7 @@ static bool together(culprit_job *job) {
     size_t bytes = 0;
     if (!exchange_choose_bytes(job, AUTO_BYTES, &bytes))
         return false;
-    uint64_t calls = exchange_choose_iterations(job, 10, 3);
+    uint64_t calls = exchange_choose_iterations(job, 16, 3);
     size_t count = (bytes + sizeof(int64_t) - 1) / sizeof(int64_t);
     group_exchange exchange;
     bool ran = exchange_open(&exchange, job, count * sizeof(int64_t), calls) &&

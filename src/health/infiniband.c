@@ -32,8 +32,10 @@ static void read_port(const char *folder, network_port *port, bool with_counters
     read_state(folder, "phys_state", port->physical, sizeof port->physical);
     port->active = text_starts_with(port->state, "ACTIVE");
     char line[64];
-    port->ethernet =
-        machine_read_line(folder, "link_layer", line, sizeof line) && strcmp(line, "Ethernet") == 0;
+    if (machine_read_line(folder, "link_layer", line, sizeof line)) {
+        port->ethernet = strcmp(line, "Ethernet") == 0;
+        port->foreign = !port->ethernet && strcmp(line, "InfiniBand") != 0;
+    }
     if (machine_read_line(folder, "rate", line, sizeof line) && strtod(line, NULL) > 0)
         port->rate = strtod(line, NULL);
 

@@ -21,7 +21,8 @@ typedef struct {
     char physical[32]; /* "LinkUp", "Polling", "Disabled" */
     bool active;
     bool ethernet;
-    double rate;                         /* Gb/s; NaN where it cannot be read */
+    bool foreign; /* neither that nor InfiniBand, as is EFA: NCCL_IB_HCA cannot choose it */
+    double rate;  /* Gb/s; NaN where it cannot be read */
     double counters[PORT_COUNTER_COUNT]; /* the same */
 } network_port;
 

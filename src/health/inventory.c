@@ -1,7 +1,7 @@
 #include "health.h"
-#include "infiniband.h"
 #include "libraries.h"
 #include "machine.h"
+#include "rails.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -92,14 +92,16 @@ static void list_environment(char *field, size_t size) {
     text_list_free(&settings);
 }
 
-static void list_ports(char *field, size_t size) {
-    network_port ports[MAX_PORTS];
-    size_t count = infiniband_ports(ports, false);
+static void list_rails(culprit_inventory *inventory) {
+    network_rail rails[MAX_PORTS];
+    size_t count = rails_find(rails);
     for (size_t i = 0; i < count; i++) {
-        char entry[sizeof ports->name + 1];
-        SET_FIELD(entry, "%s%s", field[0] ? "," : "", ports[i].name);
-        if (ports[i].active && !append_if_it_fits(field, size, entry))
+        char entry[sizeof rails->port.name + 1];
+        SET_FIELD(entry, "%s%s", i ? "," : "", rails[i].port.name);
+        if (!append_if_it_fits(inventory->ports, sizeof inventory->ports, entry))
             break;
+        SET_FIELD(entry, "%s%s", i ? "," : "", rails[i].gpu[0] ? rails[i].gpu : "-");
+        append_if_it_fits(inventory->port_gpus, sizeof inventory->port_gpus, entry);
     }
 }
 
@@ -107,8 +109,9 @@ void health_take_inventory(culprit_inventory *inventory) {
     memset(inventory->libraries, 0, sizeof inventory->libraries);
     memset(inventory->environment, 0, sizeof inventory->environment);
     memset(inventory->ports, 0, sizeof inventory->ports);
+    memset(inventory->port_gpus, 0, sizeof inventory->port_gpus);
     machine_driver_version(inventory->driver, sizeof inventory->driver);
     list_libraries(inventory->libraries, sizeof inventory->libraries);
     list_environment(inventory->environment, sizeof inventory->environment);
-    list_ports(inventory->ports, sizeof inventory->ports);
+    list_rails(inventory);
 }

@@ -55,6 +55,7 @@ bool wire_read_devices(const wire_message *message, wire_devices *devices) {
     END_FIELD(inventory->libraries);
     END_FIELD(inventory->environment);
     END_FIELD(inventory->ports);
+    END_FIELD(inventory->port_gpus);
     return clean_result(&devices->result);
 }
 

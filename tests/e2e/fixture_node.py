@@ -41,7 +41,7 @@ WITH_ECC = {
     "inforom": 0,
 }
 HOPPER = {**WITH_ECC, "capability": 90, "pcie-generation": 5, "pcie-max-generation": 5}
-FABRIC = {"fabric-state": 3, "fabric-status": 0, "fabric-health": 2, "field-270-0": 0}
+FABRIC = {"fabric-state": 3, "fabric-status": 0, "fabric-health": 2, "field-252-0": 0}
 
 
 def nvlinks(count):
@@ -96,11 +96,23 @@ class Node:
         (self.root / folder / "driver").unlink(missing_ok=True)
         (self.root / folder / "driver").symlink_to(f"../../drivers/{driver}")
 
-    def add_port(self, adapter, active=True, rate=400):
+    def put_on_switch(self, switch, pci, adapter=None):
+        """Gives a GPU, or an adapter, its place in the tree of buses."""
+        bridges = f"0000:{switch:02x}:01.0/0001:{switch:02x}:00.0"
+        place = self.root / f"sys/devices/pci0000:00/{bridges}/{pci}"
+        place.parent.mkdir(parents=True, exist_ok=True)
+        if adapter:
+            place.mkdir()
+            (self.root / f"sys/class/infiniband/{adapter}/device").symlink_to(place)
+        else:
+            listed = self.root / f"sys/bus/pci/devices/{pci}"
+            listed.symlink_to(listed.rename(place))
+
+    def add_port(self, adapter, active=True, rate=400, layer="InfiniBand"):
         folder = f"sys/class/infiniband/{adapter}/ports/1"
         self.write(f"{folder}/state", "4: ACTIVE" if active else "1: DOWN")
         self.write(f"{folder}/phys_state", "5: LinkUp" if active else "2: Polling")
-        self.write(f"{folder}/link_layer", "InfiniBand")
+        self.write(f"{folder}/link_layer", layer)
         self.write(f"{folder}/rate", f"{rate} Gb/sec (4X NDR)")
         for counter in PORT_COUNTERS:
             self.write(f"{folder}/counters/{counter}", 2)

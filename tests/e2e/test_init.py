@@ -94,6 +94,13 @@ def test_ranks_open_their_gpus_by_uuid(tmp_path):
 
 
 @standin.needed
+def test_mig_instances_of_one_card_form_a_communicator(tmp_path):
+    result = standin.run(tmp_path, INIT, ranks=2, gpus=["MIG", "MIG"])
+    assert [rank["pci"] for rank in result.table("ranks")] == [standin.pci(0)] * 2
+    assert result.code == 0, result
+
+
+@standin.needed
 @pytest.mark.parametrize(("fault", "cause"), [("shm", "host-limits"), ("net", "network")])
 def test_a_failing_member_of_the_communicator_blocks_the_rest(tmp_path, fault, cause):
     result = standin.run(

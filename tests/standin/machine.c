@@ -46,6 +46,8 @@ static void add_gpu(const char *model) {
                 standin_refuse("no model %s", model);
         *gpu = MODELS[known];
     }
+    bool sibling = gpu_count > 0 && strstr(gpu->name, " MIG ") && strstr(gpu[-1].name, " MIG ");
+    gpu->card = sibling ? gpu[-1].card : gpu_count;
     gpu->index = gpu_count++;
     gpu->sm_count = number_from("STANDIN_SMS", gpu->sm_count);
     gpu->memory = (size_t)number_from("STANDIN_MEMORY_MIB", 256) << 20;
@@ -183,6 +185,6 @@ cudaError_t cudaDeviceGetPCIBusId(char *pciBusId, int len, int device) {
     cudaError_t status = ordinal_status(device);
     if (!status)
         field_format(pciBusId, (size_t)len, "0000:%02X:00.0",
-                     0x0a + 0x10 * standin_gpu_at(device)->index);
+                     0x0a + 0x10 * standin_gpu_at(device)->card);
     return status;
 }

@@ -25,9 +25,15 @@ static void log_route(ncclComm_t comm, int peer) {
         return;
     comm->route_logged[peer] = true;
     const char *net = is_set("NCCL_IB_DISABLE") ? NULL : getenv("STANDIN_NET");
-    if (nccl_crosses_hosts(comm, peer))
+    bool in_a_rack = net && strcmp(net, "MNNVL") == 0;
+    const char *rack_wanted = getenv("NCCL_MNNVL_ENABLE");
+    if (in_a_rack && (!rack_wanted || strcmp(rack_wanted, "0") != 0))
+        nccl_log("INFO", "Channel 00/1 : %d[0] -> %d[1] via P2P/MNNVL", own, peer);
+    else if (nccl_crosses_hosts(comm, peer))
         nccl_log("INFO", "Channel 00/1 : %d[0] -> %d[0] [receive] via NET/%s/0/Shared", peer, own,
-                 net ? net : "Socket");
+                 in_a_rack ? "IB"
+                 : net     ? net
+                           : "Socket");
     else
         nccl_log("INFO", "Channel 00/1 : %d[0] -> %d[1] via %s", own, peer,
                  is_set("NCCL_P2P_DISABLE") ? "SHM/direct/direct" : "P2P/CUMEM/read");

@@ -129,7 +129,7 @@ ncclResult_t ncclCommInitRankConfig(ncclComm_t *comm, int nranks, ncclUniqueId c
     made->route_logged = allocate((size_t)nranks, sizeof *made->route_logged);
     const char *host = getenv(getenv("NCCL_HOSTID") ? "NCCL_HOSTID" : "CULPRIT_NODE");
     SET_FIELD(made->members[rank].host, "%s", host ? host : "");
-    made->members[rank].gpu = standin_current()->index;
+    made->members[rank].gpu = standin_current()->card;
     if (pthread_mutex_init(&made->lock, NULL) || pthread_cond_init(&made->changed, NULL) ||
         pthread_create(&made->thread, NULL, serve, made))
         standin_refuse("no thread for a communicator");

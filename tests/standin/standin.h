@@ -12,7 +12,8 @@
  *   STANDIN_FAULT_GPU   the faulty GPU's index in STANDIN_GPUS; default all
  *   STANDIN_FAULT_AFTER kernels that run well first; default 0
  *   STANDIN_SOCKETS     a folder for NCCL's sockets, where hosts are network namespaces
- *   STANDIN_NET         what NCCL finds between hosts: "Socket" (default) or "IB" */
+ *   STANDIN_NET         what NCCL finds between hosts: "Socket" (default), "IB", or "MNNVL" beside
+ * IB */
 #ifndef STANDIN_H
 #define STANDIN_H
 
@@ -26,6 +27,7 @@ enum {
 
 typedef struct {
     int index; /* in STANDIN_GPUS */
+    int card;  /* the same, but MIG instances that follow each other share the first one's */
     char name[96];
     int capability, sm_count;
     size_t memory, used;

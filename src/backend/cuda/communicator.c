@@ -8,6 +8,9 @@
 
 /* A wait yields for this long, and then sleeps for a share of its age. */
 static const double EAGER_SECONDS = 2e-4, SLEEP_SHARE = 1.0 / 16, LONGEST_SLEEP = 5e-3;
+/* NCCL connects while a call is in progress. It says nothing meanwhile, and takes longer the more
+ * members there are: so much time for each does not count towards the timeout. */
+static const double CONNECTING_SECONDS_A_MEMBER = 0.1;
 
 /* From the first member to the others. */
 typedef struct {
@@ -55,6 +58,8 @@ bool cuda_comm_await(culprit_device *device, const char *call, cudaEvent_t event
             sched_yield();
             continue;
         }
+        if (status == ncclInProgress && age < CONNECTING_SECONDS_A_MEMBER * comm->size)
+            device->host->progress(device->host);
         cuda_comm_read_log(comm);
         clock_sleep(age * SLEEP_SHARE < LONGEST_SLEEP ? age * SLEEP_SHARE : LONGEST_SLEEP);
     }

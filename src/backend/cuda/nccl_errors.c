@@ -22,8 +22,11 @@ static const struct {
     {"Cannot allocate memory", CAUSE_HOST_LIMITS, BASIS_OWN},
     {"Too many open files", CAUSE_HOST_LIMITS, BASIS_OWN},
     {"no socket interface found", CAUSE_NETWORK, BASIS_OWN},
+    {"NICs of only one link type", CAUSE_NETWORK, BASIS_SHARED},
     {"system not yet initialized", CAUSE_FABRIC, BASIS_SHARED},
     {"NVLink", CAUSE_FABRIC, BASIS_SHARED},
+    {"NVLINK connected GPUs", CAUSE_FABRIC, BASIS_SHARED},
+    {"MNNVL", CAUSE_FABRIC, BASIS_SHARED},
     {"NVLS", CAUSE_FABRIC, BASIS_SHARED},
 };
 

@@ -53,36 +53,59 @@ static void pair_inside(scheduler *state, size_t node) {
                 add_pair(state, ranks[i], ranks[opponent(count, round, i)], "");
 }
 
-static text_list ports_of(const scheduler *state, size_t node) {
-    const char *names = "";
-    for (size_t i = 0; i < node_size(state->nodes, node) && !names[0]; i++)
-        names = state->run->ranks[node_ranks(state->nodes, node)[i]].inventory.ports;
-    text_list ports = {0};
+typedef struct {
+    text_list ports, gpus;
+} node_rails;
+
+static text_list split_at_commas(const char *names) {
+    text_list list = {0};
     for (size_t length; (length = strcspn(names, ",")); names += length + (names[length] == ','))
-        text_list_add(&ports, "%.*s", (int)length, names);
-    return ports;
+        text_list_add(&list, "%.*s", (int)length, names);
+    return list;
 }
 
-/* Ranks and ports are both in bus order, so this is the GPU nearest to the port. */
-static int32_t rank_at_port(const scheduler *state, size_t node, size_t port, size_t ports) {
-    return node_ranks(state->nodes, node)[port * node_size(state->nodes, node) / ports];
+static node_rails rails_of(const scheduler *state, size_t node) {
+    for (size_t i = 0; i < node_size(state->nodes, node); i++) {
+        const culprit_inventory *seen =
+            &state->run->ranks[node_ranks(state->nodes, node)[i]].inventory;
+        if (seen->ports[0])
+            return (node_rails){split_at_commas(seen->ports), split_at_commas(seen->port_gpus)};
+    }
+    return (node_rails){0};
+}
+
+static void rails_free(node_rails *rails) {
+    text_list_free(&rails->ports);
+    text_list_free(&rails->gpus);
+}
+
+/* From a GPU on another PCIe switch, a sound port is slow. A VM hides the switches, and there
+ * ranks and ports are usually numbered alike. */
+static int32_t rank_at_port(const scheduler *state, size_t node, const node_rails *rails,
+                            size_t port) {
+    const int32_t *ranks = node_ranks(state->nodes, node);
+    size_t count = node_size(state->nodes, node);
+    for (size_t i = 0; i < count && port < rails->gpus.count; i++)
+        if (strcmp(state->run->ranks[ranks[i]].device.pci, rails->gpus.items[port]) == 0)
+            return ranks[i];
+    return ranks[port * count / rails->ports.count];
 }
 
 /* False when the nodes have no rail in common. */
 static bool pair_rails(scheduler *state, size_t a, size_t b) {
-    text_list ours = ports_of(state, a), theirs = ports_of(state, b);
+    node_rails ours = rails_of(state, a), theirs = rails_of(state, b);
     bool paired = false;
-    for (size_t i = 0; i < ours.count; i++) {
-        for (size_t j = 0; j < theirs.count; j++) {
-            if (strcmp(ours.items[i], theirs.items[j]) != 0)
+    for (size_t i = 0; i < ours.ports.count; i++) {
+        for (size_t j = 0; j < theirs.ports.count; j++) {
+            if (strcmp(ours.ports.items[i], theirs.ports.items[j]) != 0)
                 continue;
-            add_pair(state, rank_at_port(state, a, i, ours.count),
-                     rank_at_port(state, b, j, theirs.count), ours.items[i]);
+            add_pair(state, rank_at_port(state, a, &ours, i), rank_at_port(state, b, &theirs, j),
+                     ours.ports.items[i]);
             paired = true;
         }
     }
-    text_list_free(&ours);
-    text_list_free(&theirs);
+    rails_free(&ours);
+    rails_free(&theirs);
     return paired;
 }
 

@@ -28,8 +28,11 @@ text_list worker_environment(const text_list *library_choice, const wire_placeme
     if (!order)
         return variables;
 
-    if (placement->own.shared_gpu) {
-        /* NCCL refuses two ranks on one GPU unless it takes them for two hosts. */
+    /* NCCL refuses two ranks at one PCI address, as a card's MIG instances are, unless it takes
+     * them for two hosts. */
+    bool poses_as_host =
+        placement->own.shared_gpu || strncmp(placement->own.device.uuid, "MIG-", 4) == 0;
+    if (poses_as_host) {
         unset(&variables, "NCCL_HOSTID");
         text_list_add(&variables, "NCCL_HOSTID=culprit-%d", placement->own.rank);
         if (placement->nodes.count == 1 && !getenv("NCCL_SOCKET_IFNAME"))
@@ -46,6 +49,11 @@ text_list worker_environment(const text_list *library_choice, const wire_placeme
         /* Without the second '=', mlx5_1 would also match mlx5_10. */
         unset(&variables, "NCCL_IB_HCA");
         text_list_add(&variables, "NCCL_IB_HCA==%s", order->own.port);
+    }
+    /* Or NVLink between the hosts of a rack would carry the traffic instead. */
+    if (poses_as_host || order->own.port[0]) {
+        unset(&variables, "NCCL_MNNVL_ENABLE");
+        text_list_add(&variables, "NCCL_MNNVL_ENABLE=0");
     }
     return variables;
 }

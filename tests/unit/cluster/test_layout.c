@@ -142,6 +142,12 @@ static void pinned_pairs_keep_to_their_rail_and_nearest_gpu(void **state) {
     assert_int_equal(last->ends[0], 4);
     assert_int_equal(last->ends[1], 12);
     free(made.pairs);
+
+    SET_FIELD(run->ranks[7].device.pci, "0000:db:00.0");
+    SET_FIELD(run->ranks[0].inventory.port_gpus, "-,0000:db:00.0");
+    made = schedule(run, "per", "port");
+    assert_int_equal(made.pairs[made.count - 1].ends[0], 7);
+    free(made.pairs);
     run_free(run);
 }
 

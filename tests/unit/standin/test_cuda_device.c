@@ -1,5 +1,5 @@
-/* The CUDA host code on the stand-ins, and the stand-ins' own strictness. Errors are sticky, so each
- * scenario runs in a child process. */
+/* The CUDA host code on the stand-ins, and the stand-ins' own strictness. Errors are sticky, so
+ * each scenario runs in a child process. */
 #include "cuda_comm.h"
 #include "launcher.h"
 #include "nccl_log.h"
@@ -66,7 +66,8 @@ static bool nothing_behind_cublas(void) {
 static bool launch_after_no_room(void) {
     void *block = NULL;
     return !rig.ops.device->allocate(device, SIZE_MAX / 2, &block) &&
-           failed_as(CAUSE_OUT_OF_MEMORY, "256 MiB") && LAUNCH(device, launch_probe, 1, block_of(8));
+           failed_as(CAUSE_OUT_OF_MEMORY, "256 MiB") &&
+           LAUNCH(device, launch_probe, 1, block_of(8));
 }
 
 static void one_status_gets_its_real_cause(void **state) {
@@ -90,6 +91,32 @@ static bool communicator_is_kept_and_environment_restored(void) {
 static void keeps_its_communicator(void **state) {
     (void)state;
     assert_int_equal(outcome_of(communicator_is_kept_and_environment_restored), 0);
+}
+
+static void cancel_after_some_progress(culprit_host *host) {
+    static int reports;
+    (void)host;
+    rig.cancelled = ++reports > 10;
+}
+
+static bool receive_an_invitation(culprit_host *host, int member, void *bytes, size_t length) {
+    (void)host, (void)member;
+    memset(bytes, 0, length);
+    field_format(bytes, length, "a token culprit-nobody-%d", (int)getpid());
+    return true;
+}
+
+static bool wait_for_a_thousand_members(void) {
+    alarm(60);
+    rig.host.group = (culprit_group){.size = 1000, .index = 1};
+    rig.host.progress = cancel_after_some_progress;
+    rig.host.receive = receive_an_invitation;
+    return !rig.ops.comm->connect(device) && device->failure.cause == CAUSE_NONE;
+}
+
+static void a_large_group_gets_time_to_connect(void **state) {
+    (void)state;
+    assert_int_equal(outcome_of(wait_for_a_thousand_members), 0);
 }
 
 static bool read_device_memory_on_the_host(void) {
@@ -166,6 +193,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(one_status_gets_its_real_cause),
         cmocka_unit_test(keeps_its_communicator),
+        cmocka_unit_test(a_large_group_gets_time_to_connect),
         cmocka_unit_test(stand_ins_are_strict),
         cmocka_unit_test(reads_routes_from_the_log),
     };
