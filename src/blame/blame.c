@@ -40,6 +40,7 @@ culprit_diagnosis blame_run(const culprit_run *run) {
     inquiry_explain_columns(&self);
     inquiry_explain_commands(&self);
     inquiry_explain_software_and_hosts(&self);
+    inquiry_explain_boundaries(&self);
     inquiry_explain_common_ends(&self);
     inquiry_explain_rows(&self);
     inquiry_explain_faults_of_devices(&self);

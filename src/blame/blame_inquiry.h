@@ -115,6 +115,7 @@ void inquiry_explain_plan_values(inquiry *self);
 void inquiry_explain_columns(inquiry *self);
 void inquiry_explain_commands(inquiry *self);
 void inquiry_explain_software_and_hosts(inquiry *self);
+void inquiry_explain_boundaries(inquiry *self);
 void inquiry_explain_common_ends(inquiry *self);
 void inquiry_explain_rows(inquiry *self);
 void inquiry_explain_faults_of_devices(inquiry *self);

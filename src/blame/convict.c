@@ -226,6 +226,14 @@ static bool is_clean(const survey *map, int32_t witness) {
     return !map->ranks[witness].convicted;
 }
 
+static size_t count_convicted(const survey *map, int32_t node) {
+    rank_span ranks = dossier_node(map->file, (size_t)node);
+    size_t count = 0;
+    for (size_t i = 0; i < ranks.count; i++)
+        count += map->ranks[ranks.ranks[i]].convicted;
+    return count;
+}
+
 /* Witnesses on one other node count once, unless that node is known to reach this one: they could
  * all be behind the same bad path. Against a rank that flickers they always count once. */
 static size_t count_clean_witnesses(const survey *map, int32_t rank, bool steady) {
@@ -237,7 +245,7 @@ static size_t count_clean_witnesses(const survey *map, int32_t rank, bool steady
     FOR_EACH_PAIR_OF(map, rank, at) {
         int32_t partner = survey_partner(*at, rank), node = node_of[partner];
         if ((*at)->blamed_on != rank || !is_witness(map, *at, rank, any_path) ||
-            !is_clean(map, partner))
+            !is_clean(map, partner) || (node != node_of[rank] && count_convicted(map, node) >= 2))
             continue;
         count += node != last_node || fails_inside ||
                  (steady && survey_between(map, node_of[rank], node).passes > 0);

@@ -92,6 +92,8 @@ static void tell_notes(evidence_writer *self) {
     for (size_t i = 0; i < self->all->note_count; i++) {
         const inquiry_note *note = &self->all->notes[i];
         const study_mark *mark = inquiry_mark(self->all, note->case_index, (size_t)note->rank);
+        if (mark->owner == NO_DRAFT)
+            continue;
         culprit_finding *finding = inquiry_finding(self->all, mark->owner);
         finding->time = fmin(finding->time, note->time);
         if (mark->cause == finding->cause)

@@ -20,6 +20,31 @@ static bool *find_troubled_nodes(const inquiry *self) {
     return troubled;
 }
 
+/* In a case that did not get as far as finding a boundary, its nodes and their partners look like
+ * faults of their own. */
+void inquiry_explain_boundaries(inquiry *self) {
+    bool *behind = allocate(self->run->rank_count, sizeof *behind), any = false;
+    for (size_t i = 0; i < self->claim_count; i++) {
+        const survey_claim *claim = &self->claims[i].claim;
+        for (size_t j = 0; claim->kind == CLAIM_BOUNDARY && j < claim->ranks.count; j++) {
+            behind[claim->ranks.ranks[j]] |= claim->sure;
+            any = true;
+        }
+    }
+    for (size_t rank = 0; any && rank < self->run->rank_count; rank++) {
+        bool alone = dossier_node(&self->file, (size_t)self->file.node_of[rank]).count == 1;
+        for (size_t i = 0; self->failed_on[rank] > 0 && i < self->run->case_count; i++) {
+            study_mark *mark = inquiry_mark(self, i, rank);
+            if (!mark_is_open(mark) || !mark_is_of_pairs(mark) ||
+                !(alone || mark->source == SOURCE_PORT))
+                continue;
+            mark->state = behind[rank] ? MARK_VICTIM : MARK_FAILED;
+            mark->sure &= !alone;
+        }
+    }
+    free(behind);
+}
+
 /* A rank that flickers may fail only once in a case, but with another partner in each. */
 void inquiry_explain_common_ends(inquiry *self) {
     int32_t *partner = allocate(self->run->rank_count, sizeof *partner); /* plus one */

@@ -162,6 +162,19 @@ static int32_t device_draft(inquiry *self, int32_t rank, culprit_cause cause) {
     return inquiry_add(self, SCOPE_DEVICE, cause, node);
 }
 
+/* A retest may pin a rank to a port that it otherwise never uses. */
+static bool only_borrowed_port(const inquiry *self, int32_t rank) {
+    const char *port = self->port_of[rank];
+    bool has_own = false;
+    for (size_t i = 0; port[0] && i < self->run->link_extent.count; i++) {
+        const culprit_link *link = &self->run->links[i];
+        if (link->to == rank && strcmp(link->port, port) == 0)
+            return false;
+        has_own |= link->to == rank;
+    }
+    return has_own;
+}
+
 static void explain_rank(inquiry *self, int32_t rank) {
     culprit_cause cause = CAUSE_NONE;
     bool any = false, only_port = true, sure_port = false, sure_device = false;
@@ -181,7 +194,8 @@ static void explain_rank(inquiry *self, int32_t rank) {
     culprit_finding *finding = inquiry_finding(self, number);
     finding->cause = cause_graver(finding->cause, cause);
     finding->confirmed |= only_port ? sure_port : sure_device;
-    inquiry_name(self, number, rank);
+    if (!only_port || !only_borrowed_port(self, rank))
+        inquiry_name(self, number, rank);
     for (size_t i = 0; i < self->run->case_count; i++)
         if (is_left(inquiry_mark(self, i, (size_t)rank)))
             inquiry_take(self, number, i, (size_t)rank);

@@ -162,8 +162,7 @@ static bool is_scattered(const column_finder *self, size_t check) {
     bool on_most = 3 * sum.flickering > 2 * sum.tested;
     if (on_few_nodes || (!on_most && is_concentrated(sum.failures, sum.flickering, sum.tested)))
         return false;
-    if (sum.flickering == 2)
-        doubt_flickering(self, check);
+    doubt_flickering(self, check);
     return sum.flickering > 2;
 }
 
