@@ -44,6 +44,9 @@ static int terminal_columns(launched_by launched) {
     const char *terminal = getenv("TERM");
     if (launched == LAUNCHED_WITH_LINES || (terminal && strcmp(terminal, "dumb") == 0))
         return 0;
+    /* Open MPI 5 holds back a line until its end, and may then put it among the results. */
+    if (getenv("PRTE_LAUNCHED"))
+        return 0;
     int columns = cluster_terminal_columns(STDERR_FILENO);
     return columns || launched == LAUNCHED_NO ? columns : DEFAULT_COLUMNS;
 }

@@ -106,6 +106,9 @@ def test_a_terminal_gets_a_bar_even_through_mpirun(tmp_path):
     shown = os.read(screen, 65536).decode()
     os.close(screen)
     os.close(terminal)
+    if "PRTE_LAUNCHED" in harness.execute(["mpirun", "-n", 1, "env"]).stdout:  # Open MPI 5
+        assert "[1/1] 1 s left: gemm\r\n" in shown and "\033" not in shown
+        return
     assert "\r\033[K" in shown
     assert ". [1/1] 1 s left: gemm" in shown or "# [1/1] 1 s left: gemm" in shown
 
