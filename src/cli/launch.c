@@ -48,7 +48,8 @@ int cli_launch(int argc, char **argv) {
 }
 
 int cli_roll_call(int argc, char **argv) {
-    if (argc != 4)
+    if (argc != 4 && argc != 5)
         return cli_refuse("only `culprit launch` starts a roll call");
-    return cluster_answer_roll_call(argv[1], strtod(argv[2], NULL), argv[3]);
+    return cluster_answer_roll_call(argv[1], strtod(argv[2], NULL), argv[3],
+                                    argc == 5 ? argv[4] : NULL);
 }

@@ -2,6 +2,7 @@
 #include "cluster.h"
 
 #include "coordinator/coordinator.h"
+#include "health.h"
 #include "mail.h"
 #include "process/interrupt.h"
 
@@ -24,15 +25,21 @@ bool cluster_join(bool *leads, culprit_error *error) {
     return true;
 }
 
+static double patience_seconds(void) {
+    if (interrupt_requested())
+        return PATIENCE_WHEN_STOPPING_SECONDS;
+    /* Before the first order, rank 0 may be choosing its worker or reserving the file's space. */
+    double start_up = supervisor.task.number > LISTING_TASK ? 0 : HEALTH_CHOICE_SECONDS;
+    return start_up +
+           fmax(SHORTEST_PATIENCE_SECONDS, PATIENCE_IN_TIMEOUTS * supervisor.start.timeout);
+}
+
 int cluster_serve(void) {
     while (!supervisor.finished) {
         supervisor_step(&supervisor);
         for (wire_message *message; (message = mail_receive()); free(message))
             supervisor_receive(&supervisor, message);
-        double patience =
-            interrupt_requested()
-                ? PATIENCE_WHEN_STOPPING_SECONDS
-                : fmax(SHORTEST_PATIENCE_SECONDS, PATIENCE_IN_TIMEOUTS * supervisor.start.timeout);
+        double patience = patience_seconds();
         if (awake_seconds() - supervisor.coordinator_heard > patience) {
             fprintf(stderr, "culprit: rank %d: no word from rank 0 for %.0f s\n", mail_rank(),
                     patience);

@@ -62,6 +62,7 @@ culprit_run *cluster_launch(const launch_request *launch, const run_request *req
 /* Whether SIGINT or SIGTERM has arrived during a launch. */
 bool cluster_interrupted(void);
 /* What `launch` runs on each host first. */
-int cluster_answer_roll_call(const char *backend, double timeout, const char *token_file);
+int cluster_answer_roll_call(const char *backend, double timeout, const char *token_file,
+                             const char *python);
 
 #endif

@@ -10,7 +10,9 @@
 enum {
     TAG = 1,
     START_SECONDS = 300,
-    FINALIZE_SECONDS = 10,
+    /* Leaving unfinalized makes mpirun return 1, so this outlasts a peer's slowest worker exit. */
+    FINALIZE_SECONDS = 45,
+    FINALIZE_WHEN_STOPPING_SECONDS = 10,
     AWAIT_ABORT_SECONDS = 3,
 };
 
@@ -186,7 +188,8 @@ wire_message *mail_receive(void) {
 void mail_close(bool everyone_present, int code) {
     if (!mail.uses_mpi)
         return;
-    exit_after(FINALIZE_SECONDS, code, "");
+    bool hurried = interrupt_requested() || !everyone_present;
+    exit_after(hurried ? FINALIZE_WHEN_STOPPING_SECONDS : FINALIZE_SECONDS, code, "");
     /* Take in what is still on its way, so that no peer is left sending to us. */
     for (double until = clock_seconds() + 1; clock_seconds() < until; clock_sleep(0.001)) {
         for (wire_message *late; (late = mail_receive());)

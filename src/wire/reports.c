@@ -60,8 +60,10 @@ bool wire_read_devices(const wire_message *message, wire_devices *devices) {
 }
 
 bool wire_read_event(const wire_message *message, culprit_event *event) {
-    if (!read_whole(message, event, sizeof *event))
-        return false;
+    return read_whole(message, event, sizeof *event) && wire_clean_event(event);
+}
+
+bool wire_clean_event(culprit_event *event) {
     CLEAN_FIELD(event->stage);
     CLEAN_FIELD(event->part);
     CLEAN_FIELD(event->text);

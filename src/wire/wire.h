@@ -26,6 +26,7 @@ typedef enum {
     MESSAGE_MONITOR,   /* monitor_record */
     MESSAGE_HEARTBEAT, /* one byte: whether the task has waited for its peers past the timeout */
     MESSAGE_STOP,      /* this rank was told to end */
+    MESSAGE_INTERIM,   /* wire_outcome: a wrong answer, in a task that may never reach its end */
     MESSAGE_TYPE_COUNT
 } message_type;
 
@@ -88,6 +89,7 @@ typedef struct {
 MUST_CHECK bool wire_read_devices(const wire_message *message, wire_devices *devices);
 MUST_CHECK bool wire_read_outcome(const wire_message *message, wire_outcome *outcome);
 MUST_CHECK bool wire_read_event(const wire_message *message, culprit_event *event);
+MUST_CHECK bool wire_clean_event(culprit_event *event);
 
 /* A rank's place in the run. */
 typedef struct {

@@ -111,6 +111,11 @@ static void send_event(culprit_host *host, const culprit_event *event) {
     if (!stamped.stage[0])
         SET_FIELD(stamped.stage, "%s", worker->board->stage);
     worker_send(worker, MESSAGE_EVENT, &stamped, sizeof stamped);
+    if (event->kind != EVENT_MISMATCH || !worker->untold)
+        return;
+    wire_outcome so_far = {.result = *worker->untold};
+    worker_send(worker, MESSAGE_INTERIM, &so_far, sizeof so_far);
+    worker->untold = NULL;
 }
 
 static bool stream_send(culprit_host *host, int member, const void *bytes, size_t length) {

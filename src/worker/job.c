@@ -112,12 +112,14 @@ bool worker_run_order(worker_state *worker, const wire_order *order) {
         .result = {.status = STATUS_PASS},
     };
     double began = clock_seconds();
+    worker->untold = &job.result;
     bool finished =
         inject_arm(&job, placement->injected, &member_nodes) && run_part(&job, order->own.together);
     if (!finished) {
         job_suspect_libraries(&job);
         explain_stop(worker, &job.result);
     }
+    worker->untold = NULL;
     job.result.seconds = clock_seconds() - began;
 
     wire_outcome outcome = {.result = job.result, .left_early = !finished};

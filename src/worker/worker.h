@@ -13,6 +13,7 @@ typedef struct {
     byte_queue *streams; /* by member */
     int32_t *member_of;  /* by rank; -1 outside the group */
     culprit_device device;
+    const culprit_result *untold; /* the running job's, until its first mismatch is reported */
 } worker_state;
 
 /* Takes over the descriptors that the supervisor passed. */

@@ -1,5 +1,7 @@
 """`culprit launch` across hosts that die, freeze, never start, or lose a cable."""
 
+import os
+
 import pytest
 from hosts import hosts
 
@@ -78,3 +80,12 @@ def test_a_cut_link_between_two_good_hosts_is_a_link(cluster):
     assert [(finding["scope"], finding["nodes"]) for finding in run.findings] == [
         ("link", ["n2", "n3"])
     ]
+
+
+def test_a_command_is_looked_up_on_the_same_path_on_every_host(cluster):
+    cluster.set_variables("n0", {"PATH": f"{cluster.folder}:{os.environ['PATH']}"})
+    cluster.set_variables("n1", {"PATH": os.environ["PATH"]})
+    (cluster.folder / "train").write_text("#!/bin/sh\n")
+    (cluster.folder / "train").chmod(0o755)
+    run = cluster.launch("checks: [{check: gemm, size: 64}]", "--hosts", "n[0-1]", "--", "train")
+    assert run.code == 0, run

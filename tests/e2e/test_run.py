@@ -8,6 +8,7 @@ import h5py
 import harness
 import pytest
 import standin
+from fixture_libraries import Environment
 from harness import CULPRIT, culprit, run
 
 GEMM = "checks: [{check: gemm, dtype: fp32, size: 64, iterations: 2}]"
@@ -188,6 +189,20 @@ class TestMapping:
         result = harness.Run(done, tmp_path / "run.h5")
         assert result.code == 0, result
         assert uuids(result) == [standin.uuid(index) for index in range(3)]
+
+    def test_launch_counts_gpus_with_the_libraries_of_python(self, tmp_path):
+        environment = Environment(tmp_path / "venv")
+        [worker] = standin.PREFIX.glob("libexec/culprit/culprit-worker-cuda*")
+        environment.install_cublas(f"{worker.name[-2:]}.0.0.19")
+        counted = tmp_path / "imports"
+        note = f"print('imported', file=open({str(counted)!r}, 'a'), flush=True)"
+        environment.install_torch(f"{worker.name[-2:]}.0", then=note)
+        plan = harness.plan_argument(tmp_path, "checks: [{check: init}]")
+        command = [standin.CULPRIT, "launch", plan, "--python", environment.python]
+        env = {"STANDIN_GPUS": "H200", "ASAN_OPTIONS": "verify_asan_link_order=0"}
+        done = harness.execute(command, env=env, cwd=tmp_path)
+        assert done.returncode == 0, done
+        assert len(counted.read_text().split()) == 2  # by the roll call, and by the one rank
 
 
 def test_every_help_has_an_example():

@@ -1,6 +1,7 @@
 """Workers and ranks that err, crash, hang, freeze or are told to stop."""
 
 import os
+import shutil
 import signal
 import time
 from pathlib import Path
@@ -8,7 +9,9 @@ from pathlib import Path
 import h5py
 import harness
 import pytest
-from harness import CULPRIT, Background, run, wait_until
+import standin
+from fixture_node import Node, needs_nvml
+from harness import CULPRIT, Background, long_only, run, wait_until
 
 GEMM = "{check: gemm, dtype: fp32, size: 64, iterations: 2}"
 SUM = "{check: collective, bytes: 4KiB, iterations: 2}"
@@ -182,3 +185,92 @@ def test_a_suspended_job_wakes_up_healthy(tmp_path):
             time.sleep(5)
     result = job.finish()
     assert result.code == 0, result
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL])
+def test_a_wrong_answer_counts_though_its_case_never_ends(tmp_path, number):
+    text = plan("{check: collective, bytes: 4KiB, duration: 10m}")
+    job = start(tmp_path, text, "--inject", "flip:at=comm,rank=1,when=once", ranks=2)
+    job.wait_for("[1/1]")
+    try:
+        wait_until(lambda: ["wrong"] in harness.Run(job.process, job.file).statuses)
+    finally:
+        os.kill(find(job, "culprit", rank=0)[0], number)
+    result = job.finish()
+    assert [f["cause"] for f in result.findings] == ["wrong-result"], result
+
+
+def test_a_signal_before_the_ranks_have_answered_blames_nobody(tmp_path):
+    pipe = tmp_path / "plan.yaml"
+    os.mkfifo(pipe)
+    job = start(tmp_path, "plan.yaml", "--expect-nodes", "slow-to-answer")
+    with pipe.open("w") as text:
+        job.process.send_signal(signal.SIGINT)
+        text.write(f"{{expect: {{gpus_per_node: 1}}, checks: [{GEMM}]}}")
+    result = job.finish()
+    assert (result.code, result.findings) == (3, []), result
+
+
+def launch_through(folder, script, text):
+    """`script` stands in for mpirun, with the real one in $real."""
+    (folder / "mpirun").write_text(f"#!/bin/sh\nreal={shutil.which('mpirun')}\n{script}\n")
+    (folder / "mpirun").chmod(0o755)
+    words = ["launch", harness.plan_argument(folder, text), "-o", "run.h5", "--backend", "cpu"]
+    env = harness.environment({"PATH": f"{folder}:{os.environ['PATH']}"})
+    return Background([CULPRIT, *words], folder / "run.h5", env)
+
+
+def test_a_launch_that_was_suspended_loses_nothing_of_its_job(tmp_path):
+    script = """
+        case "$*" in *roll-call*) exec $real "$@" ;; esac
+        kill -STOP $PPID; $real "$@"; kill -CONT $PPID"""
+    text = plan(GEMM.replace("64", str(list(range(8, 208)))))
+    result = launch_through(tmp_path, script, text).finish()
+    assert (result.code, result.statuses) == (0, [["pass"] * 200]), result
+
+
+def test_a_launcher_that_stops_working_is_not_held_against_the_hosts(tmp_path):
+    script = """
+        [ -e broken ] && echo "the allocation has expired" && exit 1
+        case "$*" in *roll-call*) exec $real "$@" ;; esac
+        touch broken; exec $real "$@" """
+    job = launch_through(tmp_path, script, plan(GEMM, ENDLESS))
+    job.wait_for("[2/2]")
+    os.kill(find(job, "culprit", rank=0)[0], signal.SIGTERM)
+    result = job.finish()
+    assert (result.code, result.findings) == (3, []), result
+    assert "the allocation has expired" in result.process.stderr
+
+
+def test_this_host_is_not_absent_when_it_answers_late(tmp_path):
+    script = 'echo >> calls; [ "$(wc -l < calls)" -gt 2 ] && exec $real "$@"'
+    result = launch_through(tmp_path, script, plan(GEMM)).finish()
+    assert result.code == 0, result
+
+
+@standin.needed
+@needs_nvml
+def test_a_monitor_that_dies_is_a_blind_spot(tmp_path):
+    node = Node(tmp_path)
+    words = [standin.CULPRIT, "run", harness.plan_argument(tmp_path, plan(ENDLESS)), "-o", "run.h5"]
+    job = Background(words, tmp_path / "run.h5", harness.environment(node.env))
+    try:
+        os.kill(wait_until(lambda: find(job, "culprit-monitor"))[0], signal.SIGKILL)
+        job.wait_for("[1/1]")
+        wait_until(lambda: "monitor died" in harness.culprit("report", job.file).stdout)
+    finally:
+        job.process.terminate()
+    assert job.finish().code == 3
+
+
+@long_only
+def test_a_lost_rank_that_wakes_up_does_not_end_the_job(tmp_path):
+    wait = "{check: command, command: [sleep, '135']}"
+    job = start(tmp_path, plan(GEMM, wait, SUM, timeout="4s"), ranks=3)
+    job.wait_for("[2/3]")
+    (frozen,) = find(job, "culprit", rank=1)
+    os.kill(frozen, signal.SIGSTOP)
+    job.wait_for("no word from this rank")
+    os.kill(frozen, signal.SIGCONT)
+    result = job.finish()
+    assert [row[2] for row in result.statuses] == ["pass", "not-run", "pass"], result

@@ -18,13 +18,18 @@ static bool is_set(const char *variable) {
     return value && strcmp(value, "1") == 0;
 }
 
+static bool finds_a_port(void) {
+    const char *wanted = getenv("NCCL_IB_HCA"), *working = getenv("STANDIN_PORTS");
+    return !wanted || !working || (wanted[0] == '=' && strstr(working, wanted + 1));
+}
+
 /* As in NCCL, inside a host only the sender logs. */
 static void log_route(ncclComm_t comm, int peer) {
     int own = comm->net.host.group.index;
     if (peer == own || comm->route_logged[peer])
         return;
     comm->route_logged[peer] = true;
-    const char *net = is_set("NCCL_IB_DISABLE") ? NULL : getenv("STANDIN_NET");
+    const char *net = is_set("NCCL_IB_DISABLE") || !finds_a_port() ? NULL : getenv("STANDIN_NET");
     bool in_a_rack = net && strcmp(net, "MNNVL") == 0;
     const char *rack_wanted = getenv("NCCL_MNNVL_ENABLE");
     if (in_a_rack && (!rack_wanted || strcmp(rack_wanted, "0") != 0))

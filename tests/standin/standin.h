@@ -12,6 +12,7 @@
  *   STANDIN_FAULT_GPU   the faulty GPU's index in STANDIN_GPUS; default all
  *   STANDIN_FAULT_AFTER kernels that run well first; default 0
  *   STANDIN_SOCKETS     a folder for NCCL's sockets, where hosts are network namespaces
+ *   STANDIN_PORTS       the ports that NCCL_IB_HCA can choose, as "mlx5_0:1"; default any
  *   STANDIN_NET         what NCCL finds between hosts: "Socket" (default), "IB", or "MNNVL" beside
  * IB */
 #ifndef STANDIN_H

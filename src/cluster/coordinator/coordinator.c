@@ -68,7 +68,7 @@ static bool run_plan(coordinator *lead) {
 static void close_file(coordinator *lead, bool reached_end) {
     culprit_run *run = lead->run;
     ledger_flush_rows(lead);
-    ledger_flush_heartbeats(lead);
+    ledger_flush_heartbeats(lead, run->rank_count);
     run->ended = clock_unix();
     run->finished = reached_end && lead->store && !lead->evidence_lost;
     culprit_error error;
@@ -83,7 +83,7 @@ static void close_file(coordinator *lead, bool reached_end) {
 }
 
 static void release(coordinator *lead) {
-    for (size_t rank = 0; rank < lead->run->rank_count; rank++) {
+    for (int rank = 0; rank < mail_size(); rank++) {
         free(lead->ranks[rank].listing);
         streak_end(&lead->ranks[rank].streak);
     }
@@ -96,6 +96,20 @@ static void release(coordinator *lead) {
     free(lead->links);
     free(lead->ranks);
     free(lead->known_events);
+}
+
+/* Ranks that were not given the time to answer would read as absent nodes and missing GPUs. */
+static void forget_ranks(coordinator *lead) {
+    run_free(lead->run);
+    lead->run = inputs_new_run(lead->request, lead->inputs, 0);
+    lead->run->expected_nodes[0] = '\0';
+}
+
+static bool none_lost(const culprit_run *run) {
+    for (size_t rank = 0; rank < run->rank_count; rank++)
+        if (run->ranks[rank].state == RANK_LOST)
+            return false;
+    return true;
 }
 
 culprit_run *coordinator_run(rank_supervisor *supervisor, const run_request *request,
@@ -118,6 +132,9 @@ culprit_run *coordinator_run(rank_supervisor *supervisor, const run_request *req
                         .clock_origin = clock_seconds()};
     events_begin(&lead);
     bool listed = round_list_devices(&lead);
+    *every_rank_answers = none_lost(lead.run);
+    if (!listed)
+        forget_ranks(&lead);
     bool accepted = (!listed || (muster_ranks(&lead, error) && links_prepare(&lead, error))) &&
                     store_create(request->file, request->force, lead.run, &lead.store, error);
     if (accepted)
@@ -130,8 +147,7 @@ culprit_run *coordinator_run(rank_supervisor *supervisor, const run_request *req
         close_file(&lead, listed && run_plan(&lead));
     progress_end(&lead.progress);
 
-    for (size_t rank = 0; rank < rank_count; rank++)
-        *every_rank_answers &= lead.run->ranks[rank].state != RANK_LOST;
+    *every_rank_answers &= none_lost(lead.run);
     release(&lead);
     if (accepted)
         return lead.run;

@@ -20,20 +20,23 @@ typedef struct {
     uint64_t ballots_hash;
 
     size_t busy, stalled; /* members that have not answered, and those of them that wait in vain */
+    double changed_at;    /* when either number last did, by awake_seconds() */
     bool called_off;
 } task_group;
 
 /* What the coordinator knows of a rank, beyond what the run holds. */
 typedef struct {
-    double heard; /* by awake_seconds() */
-    bool joined, stalled, samples_changed;
+    double heard;    /* by awake_seconds() */
+    bool started_up; /* it has taken up an order, so its slow first steps are behind it */
+    bool stalled, samples_changed;
     task_group *group; /* NULL unless it owes an answer */
     wire_devices *listing;
-    culprit_result answer; /* to its last order */
-    culprit_result repeat; /* its answers in this repeat, folded; `not-run` once recorded */
+    culprit_result interim; /* a wrong answer in the task that it still owes, or `not-run` */
+    culprit_result answer;  /* to its last order */
+    culprit_result repeat;  /* its answers in this repeat, folded; `not-run` once recorded */
     culprit_ballot ballot;
     failure_streak streak;
-    size_t notes, details, task_details; /* events kept */
+    size_t notes, faults, details, task_details; /* events kept */
 } rank_state;
 
 typedef struct {
@@ -66,7 +69,8 @@ struct coordinator {
     uint64_t *known_events; /* an open hash set */
     size_t known_capacity;
     size_t failures_told; /* in this case, on standard error */
-    double clock_origin, silence_limit, last_watch, last_beat;
+    size_t next_sampled;  /* the rank whose telemetry is written next */
+    double clock_origin, last_watch, last_beat;
     bool stopping; /* by request, or since the file cannot be written */
     bool evidence_lost;
 };
@@ -105,9 +109,12 @@ void ledger_check(coordinator *lead, bool written, const culprit_error *error);
             ledger_check(lead, call((lead)->store, __VA_ARGS__, &write_error), &write_error);      \
     } while (0)
 void ledger_flush_rows(coordinator *lead);
-void ledger_flush_heartbeats(coordinator *lead);
+/* With the telemetry of that many ranks, in turn. */
+void ledger_flush_heartbeats(coordinator *lead, size_t ranks);
 /* Adds an answer to the rank's `repeat`, with the evidence of a failure. */
 void ledger_fold(coordinator *lead, size_t rank, const culprit_result *answer);
+/* Puts the rank's `interim` into the file alone, in case the job is killed before its answer. */
+void ledger_write_interim(coordinator *lead, size_t rank);
 /* Moves the rank's `repeat` into its cell. */
 void ledger_settle(coordinator *lead, size_t rank);
 void ledger_set_state(coordinator *lead, size_t rank, culprit_rank_state state);

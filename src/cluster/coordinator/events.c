@@ -13,7 +13,8 @@ enum {
     EVENTS_PER_RANK = 80,
     DETAILED_FAILURES = 3, /* of one cell */
     DETAILS_PER_TASK = 40,
-    FAILURES_TOLD = 8, /* of one case, on standard error */
+    ASSURED_FAULTS = 8, /* of one rank, whatever else it has reported */
+    FAILURES_TOLD = 8,  /* of one case, on standard error */
 };
 
 void events_begin(coordinator *lead) {
@@ -48,18 +49,19 @@ static bool has_room(coordinator *lead, const culprit_event *event) {
     if (event->rank < 0 || event->kind == EVENT_READING || event->kind == EVENT_BLIND_SPOT)
         return true;
     rank_state *state = &lead->ranks[event->rank];
+    if (event->kind == EVENT_FAULT && state->faults++ < ASSURED_FAULTS)
+        return true;
     size_t share = run->event_extent.capacity / run->rank_count;
     if (event->kind == EVENT_NOTE)
         return strcmp(event->stage, PLANTED_STAGE) == 0 ||
                strcmp(event->stage, "unsupported") == 0 || state->notes++ < share / 4;
 
     const culprit_cell *cell = run_cell(run, (size_t)event->rank, lead->case_index);
-    bool first_of_cell = cell->failures == 0 && state->task_details == 0;
     bool seen_enough = event->round == 0 && cell->failures >= DETAILED_FAILURES;
     bool spacious = run->event_extent.count < run->event_extent.capacity / 2;
     if (event->kind != EVENT_FAILURE && state->task_details++ >= DETAILS_PER_TASK)
         return false;
-    if (event->kind == EVENT_FAULT && (first_of_cell || !seen_enough))
+    if (event->kind == EVENT_FAULT && !seen_enough)
         return true;
     return !seen_enough && (state->details++ < share / 3 || spacious);
 }

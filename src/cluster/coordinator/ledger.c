@@ -22,11 +22,12 @@ void ledger_flush_rows(coordinator *lead) {
         ledger_check(lead, store_write_new_rows(lead->store, &error), &error);
 }
 
-void ledger_flush_heartbeats(coordinator *lead) {
+void ledger_flush_heartbeats(coordinator *lead, size_t ranks) {
     culprit_error error;
     if (lead->store)
         ledger_check(lead, store_write_heartbeats(lead->store, &error), &error);
-    for (size_t rank = 0; rank < lead->run->rank_count; rank++) {
+    for (size_t i = 0; i < ranks && i < lead->run->rank_count; i++) {
+        size_t rank = lead->next_sampled++ % lead->run->rank_count;
         if (lead->ranks[rank].samples_changed)
             LEDGER_WRITE(lead, store_write_samples, rank);
         lead->ranks[rank].samples_changed = false;
@@ -95,6 +96,15 @@ static int32_t find_variant(coordinator *lead, size_t rank, const culprit_result
     return (int32_t)index;
 }
 
+void ledger_write_interim(coordinator *lead, size_t rank) {
+    const rank_state *state = &lead->ranks[rank];
+    culprit_cell *cell = run_cell(lead->run, rank, lead->case_index), settled = *cell;
+    cell_record(cell, &state->interim);
+    cell->in_group |= state->group->together;
+    LEDGER_WRITE(lead, store_write_cell, rank, lead->case_index);
+    *cell = settled;
+}
+
 void ledger_settle(coordinator *lead, size_t rank) {
     culprit_result *repeat = &lead->ranks[rank].repeat;
     if (repeat->status == STATUS_NOT_RUN)
@@ -122,7 +132,7 @@ void ledger_monitor(coordinator *lead, size_t rank, const wire_message *message)
         event.time = run_clock(lead);
         SET_FIELD(event.text, "%.*s", (int)sizeof record.text, record.text);
         events_add(lead, (int32_t)rank, false, &event);
-    } else if (record.kind == MONITOR_EVENT) {
+    } else if (record.kind == MONITOR_EVENT && wire_clean_event(&record.event)) {
         record.event.time = run_clock(lead);
         events_add(lead, (int32_t)rank, false, &record.event);
     } else if (record.kind == MONITOR_IDENTITY) {

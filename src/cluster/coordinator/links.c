@@ -72,8 +72,29 @@ static bool is_fit(const coordinator *lead, const bool *taking_part, int32_t ran
            !(so_far->status == STATUS_HANG && so_far->basis == BASIS_OWN);
 }
 
+/* Ports that are down, or that no partner has under the same name, get no pinned pair. */
+static void tell_unpinned_nodes(coordinator *lead) {
+    const pair_schedule *schedule = &lead->links[lead->case_index].schedule;
+    bool *pinned = allocate(lead->nodes.count, sizeof *pinned);
+    for (size_t i = 0; i < schedule->count; i++)
+        for (int end = 0; end < 2 && schedule->pairs[i].port[0]; end++)
+            pinned[lead->nodes.node_of[schedule->pairs[i].ends[end]]] = true;
+    for (size_t node = 0; node < lead->nodes.count; node++) {
+        culprit_event event = event_new(EVENT_BLIND_SPOT);
+        event.time = run_clock(lead);
+        SET_FIELD(event.text, "no network port was tested by itself: the node has no usable "
+                              "InfiniBand port of a name that its partners have too");
+        if (!pinned[node])
+            events_add(lead, node_ranks(&lead->nodes, node)[0], true, &event);
+    }
+    free(pinned);
+}
+
 bool links_run(coordinator *lead, const bool *taking_part) {
     const pair_schedule *schedule = &lead->links[lead->case_index].schedule;
+    const culprit_case *spec = &lead->run->cases[lead->case_index];
+    if (lead->nodes.count > 1 && strcmp(case_text(spec, "per", ""), "port") == 0)
+        tell_unpinned_nodes(lead);
     task_group *groups = allocate(lead->run->rank_count, sizeof *groups);
     bool going = true;
     for (size_t next = 0; going && next < schedule->count;) {
@@ -83,8 +104,8 @@ bool links_run(coordinator *lead, const bool *taking_part) {
             const link_pair *pair = &schedule->pairs[next];
             if (is_fit(lead, taking_part, pair->ends[0]) &&
                 is_fit(lead, taking_part, pair->ends[1]))
-                groups[count++] = (task_group){pair->ends, 2, &lead->run->cases[lead->case_index],
-                                               .together = true, .port = pair->port};
+                groups[count++] =
+                    (task_group){pair->ends, 2, spec, .together = true, .port = pair->port};
         }
         going = round_run(lead, groups, count, on_answer);
     }

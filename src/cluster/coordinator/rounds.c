@@ -10,6 +10,12 @@
 #include <string.h>
 
 static const double WATCH_SECONDS = 0.1;
+/* All members wait while NCCL connects them, which takes longer the more they are. */
+static const double CONNECT_SECONDS_PER_MEMBER = 0.01;
+
+enum {
+    RANKS_SAMPLED_PER_BEAT = 256,
+};
 
 static void tell_busy_members(coordinator *lead, task_group *group, message_type type) {
     group->called_off = true;
@@ -19,13 +25,20 @@ static void tell_busy_members(coordinator *lead, task_group *group, message_type
 }
 
 static void set_stalled(rank_state *state, bool stalled) {
-    if (stalled != state->stalled)
-        state->group->stalled += stalled ? 1 : (size_t)-1;
+    if (stalled == state->stalled)
+        return;
+    state->group->stalled += stalled ? 1 : (size_t)-1;
+    state->group->changed_at = awake_seconds();
     state->stalled = stalled;
 }
 
+/* When the member that all were waiting for ends its part, their last heartbeats still say that
+ * they wait. So it is a deadlock only if it lasts. */
 static void check_for_deadlock(coordinator *lead, task_group *group) {
-    if (!group->called_off && group->busy > 0 && group->stalled == group->busy)
+    double patience = 2 * heartbeat_seconds(lead->inputs->plan.timeout) +
+                      CONNECT_SECONDS_PER_MEMBER * (double)group->count;
+    if (!group->called_off && group->stalled == group->busy &&
+        awake_seconds() - group->changed_at > patience)
         tell_busy_members(lead, group, MESSAGE_GIVE_UP);
 }
 
@@ -34,19 +47,42 @@ static void take_answer(coordinator *lead, size_t rank, const culprit_result *an
     rank_state *state = &lead->ranks[rank];
     task_group *group = state->group;
     set_stalled(state, false);
-    state->answer = *answer;
+    const culprit_result *interim = &state->interim;
+    bool forgets = outcome_weight(interim->status, interim->basis) >
+                   outcome_weight(answer->status, answer->basis);
+    state->answer = forgets ? *interim : *answer;
+    state->interim.status = STATUS_NOT_RUN;
     state->group = NULL;
+    group->changed_at = awake_seconds();
     group->busy--;
     lead->busy--;
     if (left_early && group->together && !group->called_off)
         tell_busy_members(lead, group, MESSAGE_CANCEL);
-    if (lead->on_answer && !lead->stopping)
+    /* Stopping can cause every other kind of failure. */
+    if (lead->on_answer && (!lead->stopping || state->answer.status == STATUS_WRONG))
         lead->on_answer(lead, group, rank);
+}
+
+static void take_interim(coordinator *lead, size_t rank, const culprit_result *so_far) {
+    if (so_far->status != STATUS_WRONG)
+        return;
+    lead->ranks[rank].interim = *so_far;
+    if (lead->retest_round == 0)
+        ledger_write_interim(lead, rank);
+}
+
+/* A supervisor is silent while it chooses its worker and reads the node's topology. */
+static double silence_limit(const coordinator *lead, size_t rank) {
+    double timeout = lead->inputs->plan.timeout;
+    bool chooses = lead->task == LISTING_TASK && lead->request->python;
+    double start_up = chooses ? HEALTH_CHOICE_SECONDS : START_UP_SECONDS;
+    return (lead->ranks[rank].started_up ? timeout : fmax(timeout, start_up)) +
+           heartbeat_seconds(timeout);
 }
 
 static void lose_rank(coordinator *lead, size_t rank) {
     culprit_result lost = {.status = STATUS_LOST, .cause = CAUSE_LOST, .stage = "supervisor"};
-    SET_FIELD(lost.message, "no word from this rank for %.0f s", lead->silence_limit);
+    SET_FIELD(lost.message, "no word from this rank for %.0f s", silence_limit(lead, rank));
     ledger_fold(lead, rank, &lost);
     ledger_settle(lead, rank);
     ledger_set_state(lead, rank, RANK_LOST);
@@ -64,12 +100,19 @@ static void take_join(coordinator *lead, size_t rank, const wire_message *messag
 
 static void take_report(coordinator *lead, const wire_message *message) {
     size_t rank = (size_t)message->peer;
-    if (lead->run->ranks[rank].state == RANK_LOST)
+    if (lead->run->ranks[rank].state == RANK_LOST) {
+        /* It has woken up. Left without word it would exit, and launchers then end the job. */
+        if (message->type == MESSAGE_HEARTBEAT)
+            mail_send((int)rank, MESSAGE_CARRY_ON, 0, NULL, 0);
         return;
+    }
     rank_state *state = &lead->ranks[rank];
-    state->heard = awake_seconds();
-    lead->run->ranks[rank].last_heard = run_clock(lead);
     bool owed = state->group && message->task == lead->task;
+    /* If an order or its answer went astray, idle heartbeats must not keep the round open. */
+    if (owed || !state->group)
+        state->heard = awake_seconds();
+    state->started_up |= owed && lead->task > LISTING_TASK;
+    lead->run->ranks[rank].last_heard = run_clock(lead);
     culprit_event event;
     wire_outcome outcome;
 
@@ -84,6 +127,8 @@ static void take_report(coordinator *lead, const wire_message *message) {
         check_for_deadlock(lead, state->group);
     } else if (message->type == MESSAGE_EVENT && wire_read_event(message, &event)) {
         events_add(lead, (int32_t)rank, owed, &event);
+    } else if (message->type == MESSAGE_INTERIM && owed && wire_read_outcome(message, &outcome)) {
+        take_interim(lead, rank, &outcome.result);
     } else if (message->type == MESSAGE_RESULT && owed && wire_read_outcome(message, &outcome)) {
         take_answer(lead, rank, &outcome.result, outcome.left_early);
     } else if (message->type == MESSAGE_DEVICES && owed) {
@@ -102,13 +147,13 @@ static void watch_ranks(coordinator *lead, double now) {
     for (size_t rank = 0; rank < lead->run->rank_count; rank++) {
         if (lead->run->ranks[rank].state == RANK_LOST || rank == COORDINATOR_RANK)
             continue;
-        if (now - lead->ranks[rank].heard > lead->silence_limit)
+        if (now - lead->ranks[rank].heard > silence_limit(lead, rank))
             lose_rank(lead, rank);
         else if (beat)
             mail_send((int)rank, MESSAGE_CARRY_ON, 0, NULL, 0);
     }
     if (beat) {
-        ledger_flush_heartbeats(lead);
+        ledger_flush_heartbeats(lead, RANKS_SAMPLED_PER_BEAT);
         lead->last_beat = now;
     }
     progress_tick(&lead->progress);
@@ -133,12 +178,16 @@ static bool await_answers(coordinator *lead) {
         }
     } while (lead->busy > 0 && !lead->stopping);
     lead->stopping |= interrupt_requested();
+    for (size_t rank = 0; lead->busy > 0 && rank < lead->run->rank_count; rank++)
+        if (lead->ranks[rank].interim.status == STATUS_WRONG)
+            take_answer(lead, rank, &lead->ranks[rank].interim, false);
     return !lead->stopping;
 }
 
 static void expect_answer(coordinator *lead, task_group *group, int32_t rank) {
     lead->ranks[rank].group = group;
     lead->ranks[rank].task_details = 0;
+    lead->ranks[rank].heard = awake_seconds();
     group->busy++;
     lead->busy++;
 }
@@ -148,21 +197,15 @@ bool round_list_devices(coordinator *lead) {
     wire_start start = {.timeout = lead->inputs->plan.timeout};
     SET_FIELD(start.backend, "%s", request->backend);
     SET_FIELD(start.python, "%s", request->python ? request->python : "");
-    /* A supervisor is silent while it chooses its worker. */
-    lead->silence_limit =
-        fmax(start.timeout, request->python ? HEALTH_CHOICE_SECONDS : START_UP_SECONDS);
 
     task_group everyone = {0};
-    lead->task++;
+    lead->task = LISTING_TASK;
     for (size_t rank = 0; rank < lead->run->rank_count; rank++) {
         SET_FIELD(lead->run->ranks[rank].node, "unknown");
-        lead->ranks[rank].heard = awake_seconds();
         expect_answer(lead, &everyone, (int32_t)rank);
         mail_send((int)rank, MESSAGE_START, lead->task, &start, sizeof start);
     }
-    bool listed = await_answers(lead);
-    lead->silence_limit = start.timeout + heartbeat_seconds(start.timeout);
-    return listed;
+    return await_answers(lead);
 }
 
 static void send_orders(coordinator *lead, task_group *group) {

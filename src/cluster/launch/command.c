@@ -13,7 +13,8 @@ static const double STOP_SECONDS = 4;
 /* mpirun passes variables on to local ranks only, which would make the other nodes differ. */
 static void forward_variables(text_list *words) {
     static const char *const prefixes[] = {"NCCL_",     "CUDA_",           "CUBLAS",
-                                           "OPENBLAS_", "LD_LIBRARY_PATH", "NVIDIA_TF32_OVERRIDE"};
+                                           "OPENBLAS_", "LD_LIBRARY_PATH", "NVIDIA_TF32_OVERRIDE",
+                                           "PATH=",     "PYTHONPATH="};
     for (char **entry = environ; *entry; entry++) {
         for (size_t i = 0; i < COUNT_OF(prefixes); i++) {
             if (strncmp(*entry, prefixes[i], strlen(prefixes[i])) != 0 ||

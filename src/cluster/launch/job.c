@@ -1,6 +1,7 @@
 /* One MPI job: its arguments, its placement, and the outer deadline. */
 #include "launch.h"
 
+#include "health.h"
 #include "process/interrupt.h"
 #include "progress.h"
 #include "supervisor/supervisor.h"
@@ -16,6 +17,10 @@
 static const double SHORTEST_SILENCE_SECONDS = 20, SILENCE_IN_TIMEOUTS = 2;
 static const double START_SECONDS_PER_RANK = 0.25, LONGEST_START_SECONDS = 600;
 static const double EXIT_SECONDS = 5;
+
+enum {
+    READS_AT_A_TIME = 256
+};
 
 static void add_option(text_list *words, const char *name, const char *value) {
     if (value)
@@ -108,9 +113,8 @@ static bool start_job(const launch_state *launch, child_process *launcher, int *
     return started;
 }
 
-/* Takes rank 0's whole lines out of the launcher's output, and says whether there were any. */
-static bool read_reports(child_process *launcher, job_outcome *outcome, bool *closed) {
-    child_keep_output(launcher);
+/* Takes rank 0's whole lines out of the tail, and says whether there were any. */
+static bool take_lines(child_process *launcher, job_outcome *outcome, bool *closed) {
     bool heard = false;
     char *line = launcher->tail;
     for (char *end; (end = strchr(line, '\n')); line = end + 1) {
@@ -128,6 +132,14 @@ static bool read_reports(child_process *launcher, job_outcome *outcome, bool *cl
     return heard;
 }
 
+/* In pieces that push no line out of the tail, however many have piled up. */
+static bool read_reports(child_process *launcher, job_outcome *outcome, bool *closed) {
+    bool heard = false;
+    for (int i = 0; i < READS_AT_A_TIME && child_keep_piece(launcher); i++)
+        heard |= take_lines(launcher, outcome, closed);
+    return heard;
+}
+
 bool job_run(const launch_state *launch, const run_request *request, job_outcome *outcome,
              culprit_error *error) {
     *outcome = (job_outcome){.last_case = request->first_case};
@@ -139,13 +151,15 @@ bool job_run(const launch_state *launch, const run_request *request, job_outcome
 
     double silence =
         fmax(SHORTEST_SILENCE_SECONDS, SILENCE_IN_TIMEOUTS * launch->inputs->plan.timeout);
-    double deadline =
-        awake_seconds() + silence + fmin(LONGEST_START_SECONDS, START_SECONDS_PER_RANK * ranks);
+    /* Until the file is there, rank 0 is silent while it chooses a worker and reserves space. */
+    double start_up = fmin(LONGEST_START_SECONDS, START_SECONDS_PER_RANK * ranks) +
+                      (request->python ? HEALTH_CHOICE_SECONDS : START_UP_SECONDS);
+    double deadline = awake_seconds() + silence + start_up;
     bool ended = false, closed = false, ending = false;
     for (; !ended && awake_seconds() < deadline; clock_sleep(0.01)) {
         ended = child_has_ended(&launcher);
         if (read_reports(&launcher, outcome, &closed) && !ending)
-            deadline = awake_seconds() + silence;
+            deadline = awake_seconds() + silence + (outcome->opened ? 0 : start_up);
         if (ending || !(closed || interrupt_requested()))
             continue;
         ending = true;
@@ -158,7 +172,8 @@ bool job_run(const launch_state *launch, const run_request *request, job_outcome
     else if (ended || closed)
         SET_FIELD(outcome->ending, "the job was ended by a signal");
     else
-        SET_FIELD(outcome->ending, "no word from rank 0 for %.0f s", silence);
+        SET_FIELD(outcome->ending, "no word from rank 0 for %.0f s",
+                  silence + (outcome->opened ? 0 : start_up));
     launcher_stop(&launcher);
     return true;
 }

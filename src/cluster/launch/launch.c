@@ -108,10 +108,10 @@ static bool call_roll(launch_state *launch, job_history *history, const job_outc
         was_present[i] = table->hosts[i].present;
     bool called = roll_call(launch, error);
     *dropped = 0;
-    for (size_t i = 0; called && i < table->count; i++) {
+    for (size_t i = 0; i < table->count; i++) {
         launch_host *host = &table->hosts[i];
-        if (interrupt_requested())
-            host->present = was_present[i]; /* it was not given its time */
+        if (!called || interrupt_requested())
+            host->present = was_present[i]; /* it was not given its chance */
         if (host->present || !was_present[i])
             continue;
         ++*dropped;

@@ -2,6 +2,7 @@
  * joint start fail or hang without a name. */
 #include "launch.h"
 
+#include "health.h"
 #include "mail.h"
 #include "process/interrupt.h"
 #include "supervisor/supervisor.h"
@@ -11,19 +12,23 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <strings.h>
 #include <unistd.h>
 
 #define HERE "culprit-here "
 #define DEVICES "culprit-devices "
 
 static const double SHORTEST_WAIT_SECONDS = 10, STOP_SECONDS = 2;
+/* The launchers that run at the same time share this host's processors. */
+static const double SECONDS_PER_OPEN_CALL = 0.25;
 
 enum {
     CALLS_AT_ONCE = 128,
     ATTEMPTS = 2, /* launchers that start together can trip over their temporary directory */
 };
 
-int cluster_answer_roll_call(const char *backend, double timeout, const char *token_file) {
+int cluster_answer_roll_call(const char *backend, double timeout, const char *token_file,
+                             const char *python) {
     /* The name goes out first, since asking the driver may hang. */
     char *node = own_node_name();
     printf(HERE "%d %s\n", access(token_file, R_OK) == 0, node);
@@ -36,7 +41,8 @@ int cluster_answer_roll_call(const char *backend, double timeout, const char *to
     supervisor_begin(&supervisor);
     wire_start start = {.timeout = timeout};
     SET_FIELD(start.backend, "%s", backend);
-    mail_send(COORDINATOR_RANK, MESSAGE_START, 1, &start, sizeof start);
+    SET_FIELD(start.python, "%s", python ? python : "");
+    mail_send(COORDINATOR_RANK, MESSAGE_START, LISTING_TASK, &start, sizeof start);
     for (bool listed = false; !listed; supervisor_step(&supervisor)) {
         for (wire_message *message; (message = mail_receive()); free(message)) {
             if (message->type == MESSAGE_START)
@@ -60,7 +66,11 @@ typedef struct {
 static bool place_call(const launch_state *launch, host_call *call, culprit_error *error) {
     char timeout[32];
     SET_FIELD(timeout, "%g", launch->inputs->plan.timeout);
-    char *words[] = {"roll-call", (char *)launch->request->backend, timeout, launch->arguments_file,
+    char *words[] = {"roll-call",
+                     (char *)launch->request->backend,
+                     timeout,
+                     launch->arguments_file,
+                     (char *)launch->request->python,
                      NULL};
     *call =
         (host_call){.host = call->host, .attempts = call->attempts + 1, .began = awake_seconds()};
@@ -104,11 +114,13 @@ static void note_excuse(host_call *call, double patience) {
 /* Frees the slot once the host has answered or run out of time. */
 static bool follow_call(const launch_state *launch, host_call *call, culprit_error *error) {
     double now = awake_seconds(), timeout = launch->inputs->plan.timeout;
-    double patience = fmax(SHORTEST_WAIT_SECONDS, timeout);
+    double patience = fmax(SHORTEST_WAIT_SECONDS, timeout) +
+                      SECONDS_PER_OPEN_CALL * fmin(CALLS_AT_ONCE, (double)launch->table.count);
     bool ended = child_has_ended(&call->launcher);
     read_answer(call);
     if (call->answered && !call->counted)
-        patience += timeout + START_UP_SECONDS;
+        patience += timeout + START_UP_SECONDS +
+                    (launch->request->python ? HEALTH_CHOICE_SECONDS : START_UP_SECONDS);
     if (!ended && call->stopped_at == 0 &&
         (now - call->began > patience || interrupt_requested())) {
         child_signal(&call->launcher, SIGTERM);
@@ -157,12 +169,21 @@ bool roll_call(launch_state *launch, culprit_error *error) {
     if (!call_hosts(launch, table->hosts, table->count, error))
         return false;
     for (size_t i = 0; i < table->count; i++)
-        if (table->hosts[i].node[0] || interrupt_requested())
+        if (table->hosts[i].present || interrupt_requested())
             return true;
-    /* Nobody has ever answered. That is held against the hosts only if the launcher works here. */
+    /* Nobody answered. That is held against the hosts only if the launcher works here. */
     launch_host control = {.name = "localhost", .present = !launch->uses_srun};
     if (!call_hosts(launch, &control, 1, error))
         return false;
-    return control.present || FAIL(error, "%s cannot start anything: %s",
-                                   launch->uses_srun ? "srun" : "mpirun", table->hosts[0].excuse);
+    for (launch_host *host = table->hosts; host < table->hosts + table->count; host++) {
+        if (control.present && strcasecmp(host->name, control.name) == 0) {
+            /* That very host has just answered. */
+            control.name = host->name;
+            control.slots = host->slots;
+            *host = control;
+        }
+    }
+    return control.present || interrupt_requested() ||
+           FAIL(error, "%s cannot start anything: %s", launch->uses_srun ? "srun" : "mpirun",
+                table->hosts[0].excuse);
 }

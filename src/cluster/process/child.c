@@ -96,18 +96,23 @@ size_t child_read(child_process *child, void *bytes, size_t size) {
     return got > 0 ? (size_t)got : 0;
 }
 
+bool child_keep_piece(child_process *child) {
+    char fresh[sizeof child->tail / 2];
+    size_t got = child_read(child, fresh, sizeof fresh);
+    if (got == 0)
+        return false;
+    size_t held = strlen(child->tail), room = sizeof child->tail - 1 - got;
+    size_t kept = held < room ? held : room;
+    memmove(child->tail, child->tail + held - kept, kept);
+    for (size_t at = 0; at < got; at++)
+        child->tail[kept + at] = fresh[at] ? fresh[at] : '?';
+    child->tail[kept + got] = '\0';
+    return true;
+}
+
 void child_keep_output(child_process *child) {
-    char fresh[sizeof child->tail];
-    size_t got;
-    for (int i = 0; i < READS_AT_A_TIME && (got = child_read(child, fresh, sizeof fresh - 1));
-         i++) {
-        size_t held = strlen(child->tail), room = sizeof child->tail - 1 - got;
-        size_t kept = held < room ? held : room;
-        memmove(child->tail, child->tail + held - kept, kept);
-        for (size_t at = 0; at < got; at++)
-            child->tail[kept + at] = fresh[at] ? fresh[at] : '?';
-        child->tail[kept + got] = '\0';
-    }
+    for (int i = 0; i < READS_AT_A_TIME && child_keep_piece(child); i++)
+        continue;
 }
 
 bool child_has_ended(child_process *child) {

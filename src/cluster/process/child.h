@@ -32,6 +32,8 @@ MUST_CHECK bool child_start(const child_request *request, child_process *child,
 /* Reads output that is waiting, and returns how much. */
 size_t child_read(child_process *child, void *bytes, size_t size);
 void child_keep_output(child_process *child);
+/* Keeps half a tail's worth at most. False when nothing was waiting. */
+bool child_keep_piece(child_process *child);
 bool child_has_ended(child_process *child);
 /* Signals its process group. */
 void child_signal(const child_process *child, int number);

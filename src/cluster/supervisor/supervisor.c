@@ -12,6 +12,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 /* MPI has no descriptor to sleep on. Naps grow with the time since anything happened. */
@@ -33,6 +34,10 @@ double heartbeat_seconds(double timeout) {
     return fmin(1, timeout / 8);
 }
 
+static uint32_t running_task(const rank_supervisor *supervisor) {
+    return supervisor->task.order ? supervisor->task.number : 0;
+}
+
 void supervisor_tell(const rank_supervisor *supervisor, culprit_event_kind kind, const char *format,
                      ...) {
     culprit_event event = event_new(kind);
@@ -41,8 +46,7 @@ void supervisor_tell(const rank_supervisor *supervisor, culprit_event_kind kind,
     va_start(arguments, format);
     vsnprintf(event.text, sizeof event.text, format, arguments);
     va_end(arguments);
-    mail_send(COORDINATOR_RANK, MESSAGE_EVENT, supervisor->task.order ? supervisor->task.number : 0,
-              &event, sizeof event);
+    mail_send(COORDINATOR_RANK, MESSAGE_EVENT, running_task(supervisor), &event, sizeof event);
 }
 
 void supervisor_ask_to_stop(rank_supervisor *supervisor) {
@@ -146,6 +150,15 @@ static void forward_monitor(rank_supervisor *supervisor) {
         queue_pop(&supervisor->monitor_output, &record, sizeof record);
         mail_send(COORDINATOR_RANK, MESSAGE_MONITOR, 0, &record, sizeof record);
     }
+    child_process *monitor = &supervisor->monitor;
+    if (!monitor->pid || monitor->output >= 0 || !child_has_ended(monitor))
+        return;
+    /* One that gives up in order has said why. */
+    int status = monitor->status;
+    if (WIFSIGNALED(status) || WEXITSTATUS(status) >= CHILD_CANNOT_START)
+        supervisor_tell(supervisor, EVENT_BLIND_SPOT,
+                        "the monitor died, so later temperatures and slowdowns went unseen");
+    child_discard(monitor, 0);
 }
 
 static void nap(const rank_supervisor *supervisor) {
@@ -168,7 +181,7 @@ void supervisor_step(rank_supervisor *supervisor) {
     double now = awake_seconds();
     if (now - supervisor->last_heartbeat >= heartbeat_seconds(supervisor->start.timeout)) {
         uint8_t stalled = supervisor->task.stalled;
-        mail_send(COORDINATOR_RANK, MESSAGE_HEARTBEAT, supervisor->task.number, &stalled, 1);
+        mail_send(COORDINATOR_RANK, MESSAGE_HEARTBEAT, running_task(supervisor), &stalled, 1);
         supervisor->last_heartbeat = now;
     }
     nap(supervisor);

@@ -9,6 +9,10 @@
 /* Starting a process can take far longer than a plan's timeout, on a cold network file system. */
 #define START_UP_SECONDS 30.0
 
+enum {
+    LISTING_TASK = 1 /* the number of a run's first task */
+};
+
 typedef struct {
     wire_message *order; /* START or ORDER; NULL between tasks */
     wire_order parsed;

@@ -161,6 +161,10 @@ static bool take_from_worker(rank_supervisor *supervisor, const wire_message *me
         return true;
     }
     wire_outcome outcome;
+    if (message->type == MESSAGE_INTERIM && wire_read_outcome(message, &outcome)) {
+        mail_send(COORDINATOR_RANK, MESSAGE_INTERIM, task->number, &outcome, sizeof outcome);
+        return true;
+    }
     if (message->type == MESSAGE_RESULT && !is_listing(task) &&
         wire_read_outcome(message, &outcome)) {
         finish(supervisor, &outcome.result, &outcome, sizeof outcome);
@@ -204,7 +208,8 @@ static void judge_silence(rank_supervisor *supervisor) {
     if (progress != task->progress)
         task->last_progress = now;
     task->progress = progress;
-    if (progress == 0)
+    /* The first call to a driver that is not persistent initializes every GPU of the node. */
+    if (progress == 0 || is_listing(task))
         timeout = fmax(timeout, START_UP_SECONDS);
 
     /* A peer may just be slow: only the coordinator sees whether all members are waiting. */
