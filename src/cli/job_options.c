@@ -261,12 +261,10 @@ static bool parse_packed(const char *path, job_options *options, culprit_error *
     text_append_bytes(packed, "run", sizeof "run");
     if (!file_read(path, MOST_PACKED_BYTES, packed, error))
         return false;
-    char **words = NULL;
+    char **words = allocate(packed->length + 1, sizeof *words);
     size_t count = 0;
-    for (size_t at = 0; at < packed->length; at += strlen(packed->text + at) + 1) {
-        words = grow(words, count, sizeof *words);
+    for (size_t at = 0; at < packed->length; at += strlen(packed->text + at) + 1)
         words[count++] = packed->text + at;
-    }
     bool parsed = parse_words((int)count, words, TAKES_RUN_OPTIONS, options, error);
     free(words);
     return parsed;
