@@ -109,6 +109,8 @@ static const char *unsupported_8_bit(const gemm_shape *shape) {
         !is_aligned(shape, MATRIX_C, output_unit))
         return fp8 ? "fp8 needs m, k, leading dimensions and strides in multiples of 16 bytes"
                    : "int8 needs m, k, leading dimensions and strides in multiples of 4";
+    if (fp8 && shape->m % 16 != 0) /* the manual asks for less than the heuristic does */
+        return "fp8 needs m in multiples of 16";
     if (!fp8 && shape->n > 65536)
         return "some cuBLAS releases refuse int8 with n above 65,536";
     return NULL;

@@ -34,7 +34,7 @@ static bool fits_8_bit_kernels(const gemm_shape *s) {
     int64_t operands = s->k | s->lda | s->ldb | (s->batch > 1 ? s->stride_a | s->stride_b : 0);
     int64_t product = s->m | s->ldc | (s->batch > 1 ? s->stride_c : 0);
     if (s->input == DTYPE_FP8)
-        return operands % 16 == 0 && product * dtype_size(s->output) % 16 == 0;
+        return (operands | s->m) % 16 == 0 && product * dtype_size(s->output) % 16 == 0;
     return (operands | product) % 4 == 0 && s->n <= 65536 && s->batch == 1;
 }
 

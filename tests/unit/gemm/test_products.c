@@ -48,7 +48,7 @@ static void every_type_output_and_api_passes(void **state) {
         for (int api = 0; gemm_api_names[api]; api++)
             for (int batch = 1; batch <= 2; batch++)
                 supported += assert_passes(
-                    rig_case("check: gemm, dtype: %s, api: %s, batch: %d, m: 24, n: 9, k: 48, "
+                    rig_case("check: gemm, dtype: %s, api: %s, batch: %d, m: 48, n: 9, k: 48, "
                              "iterations: 3",
                              types[type], gemm_api_names[api], batch));
     if (rig.device.info.capability == 0 || rig.device.info.capability >= 89)
@@ -88,7 +88,7 @@ static void random_shapes_and_layouts_pass(void **state) {
 static void a_long_k_stays_exact(void **state) {
     (void)state;
     for (culprit_dtype type = DTYPE_FP64; type <= DTYPE_INT8; type++)
-        assert_passes(rig_case("check: gemm, dtype: %s, m: 8, n: 2, k: 32768, iterations: 1",
+        assert_passes(rig_case("check: gemm, dtype: %s, m: 16, n: 2, k: 32768, iterations: 1",
                                dtype_names[type]));
     if (getenv("CULPRIT_LONG")) /* too long for even ones to add up exactly */
         assert_passes(rig_case("check: gemm, dtype: fp32, m: 1, n: 2, k: 17000000, iterations: 1"));
