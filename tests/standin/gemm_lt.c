@@ -199,6 +199,9 @@ cublasStatus_t cublasLtMatmul(cublasLtHandle_t lightHandle, cublasLtMatmulDesc_t
         return CUBLAS_STATUS_INVALID_VALUE;
     if (workspaceSizeInBytes > 0)
         memset(standin_memory(workspace, workspaceSizeInBytes, 256), 0xff, workspaceSizeInBytes);
+    if (call.shape.batch == 1 && algo->data[ALGORITHM_ALIGNMENT] < 256 &&
+        ((uintptr_t)A | (uintptr_t)B | (uintptr_t)D) % 256 == 0)
+        standin_refuse("the heuristic was promised less alignment than a job would promise it");
     call.alpha = alpha;
     call.beta = beta;
     call.a = A;

@@ -26,7 +26,7 @@ typedef struct gemm_plan gemm_plan;
 
 struct gemm_ops {
     /* Fixes the algorithm, so that every `run` of the plan gives the same bits. Pointers that are
-     * not multiples of 16 bytes may get another one. An illegal shape is CAUSE_BAD_ARGUMENTS. */
+     * not multiples of 256 bytes may get another one. An illegal shape is CAUSE_BAD_ARGUMENTS. */
     bool (*prepare)(culprit_device *device, const gemm_shape *shape, gemm_plan **plan);
     bool (*run)(culprit_device *device, const gemm_plan *plan, const void *a, const void *b,
                 void *c);

@@ -137,7 +137,8 @@ static uint64_t library_build(void *function) {
 static uint64_t arithmetic_environment(void) {
     static const char *const prefixes[] = {"NVIDIA_TF32_",       "CUBLAS_EMULAT",
                                            "CUBLAS_FIXEDPOINT_", "CUBLAS_WORKSPACE_",
-                                           "CUBLASLT_DISABLE_",  "CUDA_MPS_ACTIVE_"};
+                                           "CUBLASLT_DISABLE_",  "CUBLASLT_HEURISTICS_LUT_",
+                                           "CUDA_MPS_ACTIVE_"};
     uint64_t sum = 0;
     for (char **variable = environ; *variable; variable++)
         for (size_t i = 0; i < COUNT_OF(prefixes); i++)

@@ -8,7 +8,7 @@
 static const uint64_t MOST_WORKSPACE = (uint64_t)32 << 20;
 
 enum {
-    FULL_ALIGNMENT_LOG2 = 4 /* no kernel needs more than 16 bytes */
+    FULL_ALIGNMENT_LOG2 = 8 /* the heuristic's default; promising less can rule kernels out */
 };
 
 typedef struct {
