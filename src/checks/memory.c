@@ -79,7 +79,8 @@ static void state_coverage(const memory_test *test, size_t free_bytes) {
         job_blind_spot(job, "memory: only %.0f%% of the free device memory was tested",
                        floor(100.0 * (double)test->bytes / (double)free_bytes));
     else if ((double)free_bytes < 0.8 * total)
-        job_blind_spot(job, "memory: %.0f%% of the device's memory was in use, and was not tested",
+        job_blind_spot(job,
+                       "memory: %.0f%% of the device's memory was not free, and was not tested",
                        100 - 100 * (double)free_bytes / total);
 }
 

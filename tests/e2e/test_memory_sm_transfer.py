@@ -50,6 +50,13 @@ def test_healthy_gpus_are_covered_and_left_free(tmp_path):
 
 
 @standin.needed
+def test_an_integrated_gpu_leaves_the_host_half_its_memory(tmp_path):
+    run = on_standin(tmp_path, MEMORY, fault="integrated")
+    assert run.code == 0, run
+    assert ranks_saying(run, "blind-spot", "50% of the device's memory") == [0]
+
+
+@standin.needed
 def test_a_weak_cell_is_found_with_its_offset_and_bit(tmp_path):
     run = on_standin(
         tmp_path, "{check: memory, bytes: 1MiB, retention: 0s}", fault="weak-cell", gpu=1, ranks=2

@@ -13,6 +13,8 @@ cudaError_t cudaDeviceGetAttribute(int *value, enum cudaDeviceAttr attr, int dev
                                                 : cudaComputeModeDefault;
     else if (attr == cudaDevAttrMaxSharedMemoryPerBlockOptin)
         *value = 64 << 10;
+    else if (attr == cudaDevAttrIntegrated)
+        *value = standin_has_fault("integrated");
     else
         standin_refuse("no attribute %d", (int)attr);
     return status_of(device);

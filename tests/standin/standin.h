@@ -8,7 +8,7 @@
  *   STANDIN_FAULT       of a kernel: assert, illegal, ecc, hang
  *                       of a GPU: no-code, busy, blas-mix, weak-cell, bad-sm, p2p-corrupt
  *                       of the node: no-driver, old-driver, driver-mismatch, fabric, shm, net,
- *                       no-p2p, exclusive
+ *                       no-p2p, exclusive, integrated
  *   STANDIN_FAULT_GPU   the faulty GPU's index in STANDIN_GPUS; default all
  *   STANDIN_FAULT_AFTER kernels that run well first; default 0
  *   STANDIN_SOCKETS     a folder for NCCL's sockets, where hosts are network namespaces

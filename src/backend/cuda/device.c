@@ -17,7 +17,14 @@ bool cuda_wait(culprit_device *device) {
 
 static bool free_memory(culprit_device *device, size_t *bytes) {
     size_t total = 0;
-    return CUDA_OK(device, cudaMemGetInfo(bytes, &total));
+    int integrated = 0;
+    if (!CUDA_OK(device, cudaMemGetInfo(bytes, &total)) ||
+        !CUDA_OK(device, cudaDeviceGetAttribute(&integrated, cudaDevAttrIntegrated,
+                                                cuda_of(device)->ordinal)))
+        return false;
+    if (integrated) /* its memory is the host's, which would kill processes to get some back */
+        *bytes /= 2;
+    return true;
 }
 
 static bool allocate_block(culprit_device *device, size_t bytes, void **block) {
@@ -70,14 +77,31 @@ static bool copy(culprit_device *device, void *to, const void *from, size_t byte
     return queue_copy(device, to, from, bytes, cudaMemcpyDefault);
 }
 
-static bool upload(culprit_device *device, void *to, const void *from_host, size_t bytes) {
-    return queue_copy(device, to, from_host, bytes, cudaMemcpyHostToDevice) && cuda_wait(device);
+static bool sleep_if_busy(culprit_device *device) {
+    cudaError_t status = cudaStreamQuery(cuda_of(device)->stream);
+    if (status != cudaErrorNotReady)
+        return cuda_succeeded(device, status, "cudaStreamQuery");
+    (void)cudaGetLastError();
+    return cuda_wait(device);
 }
 
-/* A copy to pageable memory would spin until the queue is empty, so this sleeps through that. */
+/* Sleeps through earlier work, but spins through the copy: `transfer` times these calls, and waking
+ * a thread can take as long as copying a few MiB. */
+static bool copy_now(culprit_device *device, void *to, const void *from, size_t bytes,
+                     enum cudaMemcpyKind kind) {
+    if (!sleep_if_busy(device) || !queue_copy(device, to, from, bytes, kind) ||
+        !CUDA_OK(device, cudaStreamSynchronize(cuda_of(device)->stream)))
+        return false;
+    device->host->progress(device->host);
+    return true;
+}
+
+static bool upload(culprit_device *device, void *to, const void *from_host, size_t bytes) {
+    return copy_now(device, to, from_host, bytes, cudaMemcpyHostToDevice);
+}
+
 static bool download(culprit_device *device, void *to_host, const void *from, size_t bytes) {
-    return cuda_wait(device) && queue_copy(device, to_host, from, bytes, cudaMemcpyDeviceToHost) &&
-           cuda_wait(device);
+    return copy_now(device, to_host, from, bytes, cudaMemcpyDeviceToHost);
 }
 
 static bool set_mark(culprit_device *device, int mark) {
