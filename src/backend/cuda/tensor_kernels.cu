@@ -5,12 +5,14 @@
 enum {
     THREADS = 256,
     WARPS = THREADS / 32,
+    BLOCKS_PER_SM = 4, /* left to choose, ptxas spills registers on some architectures */
     MOST_ROW_BLOCKS = 1 << 20,
     MOST_DIGEST_BLOCKS = 1024, /* each warp ends with an atomic */
 };
 
 /* A warp's lanes take the same rows, so they all reach each shuffle. */
-static __global__ void __launch_bounds__(THREADS) apply_to_rows(const tensor_call call) {
+static __global__ void __launch_bounds__(THREADS, BLOCKS_PER_SM)
+    apply_to_rows(const tensor_call call) {
     for (int64_t row = (int64_t)blockIdx.x * WARPS + threadIdx.x / 32; row < call.rows;
          row += (int64_t)gridDim.x * WARPS)
         tensor_row(&call, row, (int)(threadIdx.x % 32));
