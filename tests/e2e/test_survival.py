@@ -274,3 +274,12 @@ def test_a_lost_rank_that_wakes_up_does_not_end_the_job(tmp_path):
     os.kill(frozen, signal.SIGCONT)
     result = job.finish()
     assert [row[2] for row in result.statuses] == ["pass", "not-run", "pass"], result
+
+
+@harness.long_only
+def test_a_dead_fabric_does_not_cost_a_timeout_for_every_round(tmp_path):
+    text = plan("{check: links, bytes: 64, iterations: 1}", timeout="2s")
+    result = run(tmp_path, text, "--inject", "hang:at=comm", ranks=14, timeout=900)
+    assert result.code == 1, result
+    assert result.report["coverage"]["pairs_tested"] <= 10 * 7
+    assert len(result.table("links")) == 10 * 14

@@ -36,6 +36,7 @@ typedef struct {
     culprit_result repeat;  /* its answers in this repeat, folded; `not-run` once recorded */
     culprit_ballot ballot;
     failure_streak streak;
+    int pairs_hung;                              /* in a row, in this repeat of a `links` case */
     size_t notes, faults, details, task_details; /* events kept */
 } rank_state;
 

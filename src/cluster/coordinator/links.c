@@ -4,6 +4,10 @@
 #include <stdlib.h>
 #include <string.h>
 
+enum {
+    MOST_PAIRS_HUNG = 10 /* in a row; no fewer than the rounds of a default sample */
+};
+
 bool links_prepare(coordinator *lead, culprit_error *error) {
     culprit_run *run = lead->run;
     for (size_t i = 0; i < run->case_count; i++) {
@@ -62,13 +66,17 @@ static void on_answer(coordinator *lead, const task_group *group, size_t rank) {
     if (!is_active(lead, rank))
         return;
     run_cell(lead->run, rank, lead->case_index)->in_group = true;
-    ledger_fold(lead, rank, &lead->ranks[rank].answer);
+    rank_state *state = &lead->ranks[rank];
+    state->pairs_hung = state->answer.status == STATUS_HANG ? state->pairs_hung + 1 : 0;
+    ledger_fold(lead, rank, &state->answer);
 }
 
-/* A rank that hangs by itself would cost a timeout for each of its pairs. */
+/* A rank that hangs by itself, or with every partner, would cost a timeout for each of its pairs.
+ */
 static bool is_fit(const coordinator *lead, const bool *taking_part, int32_t rank) {
     const culprit_result *so_far = &lead->ranks[rank].repeat;
     return taking_part[rank] && is_active(lead, (size_t)rank) &&
+           lead->ranks[rank].pairs_hung < MOST_PAIRS_HUNG &&
            !(so_far->status == STATUS_HANG && so_far->basis == BASIS_OWN);
 }
 
@@ -95,6 +103,8 @@ bool links_run(coordinator *lead, const bool *taking_part) {
     const culprit_case *spec = &lead->run->cases[lead->case_index];
     if (lead->nodes.count > 1 && strcmp(case_text(spec, "per", ""), "port") == 0)
         tell_unpinned_nodes(lead);
+    for (size_t rank = 0; rank < lead->run->rank_count; rank++)
+        lead->ranks[rank].pairs_hung = 0;
     task_group *groups = allocate(lead->run->rank_count, sizeof *groups);
     bool going = true;
     for (size_t next = 0; going && next < schedule->count;) {

@@ -56,7 +56,10 @@ static void mpirun_words(const host_share *shares, size_t count, int ranks, bool
 
 static bool srun_words(const launch_state *launch, const host_share *shares, size_t count,
                        int ranks, bool is_job, text_list *words, culprit_error *error) {
-    /* Per-task binding would hide a rank's peers from NCCL. */
+    /* Per-task binding would hide a rank's peers from NCCL, and GPUs from the roll call. srun
+     * inherits it from sbatch through these variables. */
+    add_words(words, "env -u SLURM_GPUS_PER_TASK -u SLURM_NTASKS_PER_GPU -u SLURM_TRES_PER_TASK "
+                     "-u SLURM_TRES_BIND");
     add_words(words, "srun --overlap --overcommit --cpu-bind=none --gpu-bind=none");
     text_list_add(words, "--ntasks=%d", ranks);
     if (!is_job) {
