@@ -97,13 +97,12 @@ static bool would_overwrite_a_log(const explain_options *options) {
 
 /* Frees `plan`. */
 static bool write_plan(const char *path, char *plan) {
-    FILE *file = fopen(path, "w");
-    bool written = file && fputs(plan, file) >= 0;
-    written = file && fclose(file) == 0 && written;
+    culprit_error error;
+    bool written = file_write(path, plan, strlen(plan), &error);
     if (written)
         fputs("culprit: wrote the plan; `culprit launch FILE` runs it\n", stderr);
     else
-        cli_refuse("cannot write %s: %s", path, strerror(errno));
+        cli_refuse("%s", error.text);
     free(plan);
     return written;
 }

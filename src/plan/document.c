@@ -34,15 +34,7 @@ void document_blame(const document *file, size_t line, const char *format, ...) 
 }
 
 bool document_read_file(const char *path, text_buffer *bytes, culprit_error *error) {
-    FILE *in = fopen(path, "rbe");
-    if (!in)
-        return FAIL(error, "cannot read %s: %s", path, strerror(errno));
-    char *block = allocate(PLAN_MAX_BYTES + 1, 1);
-    text_append_bytes(bytes, block, fread(block, 1, PLAN_MAX_BYTES + 1, in));
-    bool ok = !ferror(in) || FAIL(error, "cannot read %s: %s", path, strerror(errno));
-    (void)fclose(in);
-    free(block);
-    return ok;
+    return file_read(path, PLAN_MAX_BYTES + 1, bytes, error);
 }
 
 static bool starts_with(const char *bytes, size_t length, const char *start) {
