@@ -141,6 +141,13 @@ static advice choose(const draft *item) {
                                                           : by_scope[scope];
 }
 
+/* On the CPU back end a device is a share of the host. */
+static bool speaks_of_absent_gpu(const inquiry *self, const draft *item, const char *action) {
+    return strcmp(self->run->backend, "cpu") == 0 && item->finding.scope <= SCOPE_NODE &&
+           cause_nature_of(item->finding.cause) == NATURE_OPEN &&
+           (strstr(action, "GPU") || strstr(action, "nvidia-smi"));
+}
+
 static void append_factors(text_buffer *text, const culprit_finding *finding, bool env_only) {
     size_t written = 0;
     for (size_t i = 0; i < finding->factor_count; i++) {
@@ -180,6 +187,9 @@ static void add_alternatives(const inquiry *self, draft *item) {
         text_list_add(alternatives,
                       "the program, if it fails now and then or on one shard of its input: run it "
                       "with a high `repeat`, and the hosts in another order");
+    else if (scope <= SCOPE_NODE && item->via_peer && !finding->confirmed)
+        text_list_add(alternatives, "the GPU at the other end of its copy, or the path between "
+                                    "them: run `links` on this node");
     else if (scope == SCOPE_DEVICE && self->run->rank_count == 1)
         text_list_add(alternatives, "this machine's software or settings, as there is no other "
                                     "device to compare with: run the same plan on a second GPU");
@@ -211,6 +221,9 @@ static void add_alternatives(const inquiry *self, draft *item) {
 void inquiry_advise(const inquiry *self, draft *item) {
     culprit_finding *finding = &item->finding;
     advice chosen = choose(item);
+    if (speaks_of_absent_gpu(self, item, chosen.action))
+        chosen.action = "Drain @, check its processors, memory and other processes, and test "
+                        "again. The CPU back end used no GPU.";
     if (!item->direct)
         finding->remedy = chosen.remedy;
     text_buffer text = {0};

@@ -23,6 +23,7 @@ typedef struct {
     int32_t next_on_node; /* another draft of that node */
     bool joint;           /* it was found through joint work */
     bool inward;          /* some of its failures are not of traffic between nodes */
+    bool via_peer;        /* some of its failures are of work that touches another GPU */
     bool direct;          /* an event gave its remedy */
     bool spares_hardware; /* it names nodes without speaking against them */
 } draft;
@@ -70,6 +71,7 @@ typedef struct {
     text_list absent_nodes;
     bool bad_host_list;
     size_t *variant_users; /* by variant */
+    bool *too_short;       /* by case: its rates were not compared between ranks */
     size_t cleared_count;  /* slow results that a retest cleared */
 } inquiry;
 

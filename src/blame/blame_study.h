@@ -23,8 +23,9 @@ typedef enum {
 
 typedef struct {
     uint8_t state, cause, source;
-    bool sure;  /* there is direct proof, or a passing control */
-    bool joint; /* it took part in the joint part; and if it failed, it did so there */
+    bool sure;     /* there is direct proof, or a passing control */
+    bool joint;    /* it took part in the joint part; and if it failed, it did so there */
+    bool via_peer; /* it failed only in work of its own that touches another GPU */
     uint16_t tries, failures; /* repeats and retests */
     int32_t owner;            /* the finding that explains it, or -1 */
 } study_mark;
@@ -57,6 +58,7 @@ typedef struct {
     study_mark *marks;
     study_pace *paces;
     size_t clean_count;
+    bool too_short; /* for its rates to be compared between ranks */
     survey surveys[SYMPTOM_COUNT];
 } study;
 
@@ -75,6 +77,7 @@ typedef struct {
     uint32_t looks; /* 0: there was none */
     uint32_t reasons;
     double onset;
+    double earliest; /* it may have begun at any time since this look */
     float temperature, clock;
 } study_heat;
 

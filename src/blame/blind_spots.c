@@ -88,7 +88,7 @@ static void list_left_out(const inquiry *self, text_list *spots) {
 
 static void list_comparisons(const inquiry *self, text_list *spots) {
     const culprit_run *run = self->run;
-    text_list floorless = {0}, peerless = {0};
+    text_list floorless = {0}, peerless = {0}, brief = {0};
     bool real = strcmp(run->backend, "cpu") != 0, any_rate = false;
     for (size_t i = 0; i < run->variant_extent.count; i++) {
         const culprit_variant *variant = &run->variants[i];
@@ -109,6 +109,10 @@ static void list_comparisons(const inquiry *self, text_list *spots) {
     add_with_names(spots, "no absolute floor, so a rate that is low everywhere would pass",
                    &floorless);
     add_with_names(spots, "no like device to compare answers or rates with", &peerless);
+    for (size_t i = 0; run->slow_below > 0 && i < run->case_count; i++)
+        if (self->too_short[i])
+            add_name(&brief, run->cases[i].label);
+    add_with_names(spots, "too short for rates to be compared between devices", &brief);
     if (any_rate && !(run->slow_below > 0))
         text_list_add(spots, "rates were not compared between devices: `slow_below` is off");
     if (self->cleared_count > 0)

@@ -22,7 +22,7 @@ typedef enum {
 
 typedef struct {
     uint8_t lines[LINE_KIND_COUNT];
-
+    const culprit_event *element; /* the last wrong one that was told */
     text_buffer cases;
     size_t case_count, last_case, rank_count, most_ranks;
     bool shows_cause; /* in the finding's case */
@@ -171,21 +171,37 @@ static bool is_said(const culprit_finding *finding, const char *text) {
     return false;
 }
 
+static bool gives_bits(const char *text, uint64_t bits) {
+    for (const char *at = text; (at = strstr(at, "0x")); at += 2)
+        if (strtoull(at, NULL, 16) == bits)
+            return true;
+    return false;
+}
+
+static bool is_same_element(const culprit_event *a, const culprit_event *b) {
+    return a->rank == b->rank && a->seed == b->seed && a->iteration == b->iteration &&
+           a->position == b->position && a->expected == b->expected && a->actual == b->actual;
+}
+
 static char *describe_event(const inquiry *self, const culprit_finding *finding,
                             const culprit_event *event) {
     text_buffer text = {0};
     text_append(&text, "%s: rank %d", self->run->cases[event->case_index].label, event->rank);
     if (event->kind == EVENT_MISMATCH)
-        text_append(&text,
-                    ": seed %" PRIu64 ", iteration %" PRIu64 ", position %" PRIu64
-                    ": expected 0x%08" PRIx64 ", got 0x%08" PRIx64,
-                    event->seed, event->iteration, event->position, event->expected, event->actual);
+        text_append(&text, ": seed %" PRIu64 ", iteration %" PRIu64 ", position %" PRIu64,
+                    event->seed, event->iteration, event->position);
     else if (event->kind == EVENT_OUTPUT)
         text_append(&text, " printed");
     else if (event->stage[0])
         text_append(&text, ", at %s", event->stage);
-    if (event->text[0] && !is_said(finding, event->text))
-        text_append(&text, event->kind == EVENT_MISMATCH ? " (%s)" : ": %s", event->text);
+    const char *words = is_said(finding, event->text) ? "" : event->text;
+    bool lacks_bits = event->kind == EVENT_MISMATCH &&
+                      !(gives_bits(words, event->expected) && gives_bits(words, event->actual));
+    if (lacks_bits)
+        text_append(&text, ": expected 0x%08" PRIx64 ", got 0x%08" PRIx64, event->expected,
+                    event->actual);
+    if (words[0])
+        text_append(&text, lacks_bits ? " (%s)" : ": %s", words);
     for (char *end; (end = strchr(text.text, '\n'));)
         *end = ' ';
     return text.text;
@@ -209,6 +225,10 @@ static void tell_events(evidence_writer *self, culprit_event_kind kind, line_kin
             told |= (state->lines[LINE_MISMATCH] && event->cause == CAUSE_WRONG_RESULT) ||
                     (state->lines[LINE_FAULT] &&
                      case_runs_check(&run->cases[event->case_index], "health"));
+        if (kind == EVENT_MISMATCH) {
+            told = state->element && is_same_element(state->element, event);
+            state->element = event;
+        }
         if (!told)
             add_line(self, number, line, describe_event(self->all, finding, event));
     }

@@ -55,6 +55,7 @@ static void claim_ties(inquiry *self, study *column) {
 
 static void take_study(inquiry *self, study *column) {
     claim_ties(self, column);
+    self->too_short[column->case_index] = column->too_short;
     for (int32_t rank = 0; (size_t)rank < self->run->rank_count; rank++) {
         const study_mark *mark = &column->marks[rank];
         *inquiry_mark(self, column->case_index, (size_t)rank) = *mark;
@@ -84,6 +85,7 @@ inquiry inquiry_open(const culprit_run *run) {
                     .software = software_open(run),
                     .marks = allocate(run->case_count * run->rank_count, sizeof(study_mark)),
                     .failed_in = allocate(run->case_count, sizeof(size_t)),
+                    .too_short = allocate(run->case_count, sizeof(bool)),
                     .failed_on = allocate(run->rank_count, sizeof(size_t)),
                     .port_of = allocate(run->rank_count, sizeof(char *)),
                     .part_of = allocate(run->rank_count, sizeof(char *)),
@@ -108,10 +110,11 @@ void inquiry_close(inquiry *self) {
         free(self->notes[i].text);
     for (size_t i = 0; i < self->claim_count; i++)
         free(self->claims[i].claim.ranks.ranks);
-    void *blocks[] = {
-        self->marks,       self->failed_in, self->failed_on,      self->port_of,      self->part_of,
-        self->joint_owner, self->named_by,  self->first_on_node,  self->notes,        self->faults,
-        self->claims,      self->drafts,    self->ranked_devices, self->variant_users};
+    void *blocks[] = {self->marks,          self->failed_in,     self->failed_on,
+                      self->port_of,        self->part_of,       self->joint_owner,
+                      self->named_by,       self->first_on_node, self->notes,
+                      self->faults,         self->claims,        self->drafts,
+                      self->ranked_devices, self->variant_users, self->too_short};
     for (size_t i = 0; i < COUNT_OF(blocks); i++)
         free(blocks[i]);
     text_list_free(&self->absent_nodes);
@@ -165,6 +168,7 @@ void inquiry_take(inquiry *self, int32_t number, size_t case_index, size_t rank)
     study_mark *mark = inquiry_mark(self, case_index, rank);
     mark->owner = number;
     self->drafts[number].inward |= mark->source != SOURCE_PORT;
+    self->drafts[number].via_peer |= mark->via_peer;
     if (mark_is_of_pairs(mark)) {
         self->drafts[number].joint = true;
         if (!cause_is_speed(mark->cause))

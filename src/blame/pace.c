@@ -12,6 +12,9 @@ enum {
 };
 
 static const double THROTTLED_BELOW = 0.9;
+/* Shorter work runs at the pace at which the host launches it. */
+static const double SHORTEST_COMPARED_SECONDS = 0.05;
+static const double LONGEST_WINDOW_SECONDS = 20;
 
 study_heat study_heat_of(const culprit_run *run, size_t rank) {
     const culprit_sample *slots = &run->samples[rank * RUN_SAMPLE_SLOTS];
@@ -22,12 +25,18 @@ study_heat study_heat_of(const culprit_run *run, size_t rank) {
             streak.looks = streak.reasons = 0;
             continue;
         }
-        streak.onset = streak.looks ? streak.onset : slot->time;
+        if (streak.looks == 0) {
+            streak.onset = slot->time;
+            streak.earliest = slots[i - (i > 0)].time;
+        }
         streak.looks += slot->slow_looks;
         streak.reasons |= slot->reasons;
         if (streak.looks < LASTING_LOOKS)
             continue;
-        lasting.onset = lasting.looks ? lasting.onset : streak.onset;
+        if (lasting.looks == 0) {
+            lasting.onset = streak.onset;
+            lasting.earliest = streak.earliest;
+        }
         lasting.looks = streak.looks > lasting.looks ? streak.looks : lasting.looks;
         lasting.reasons |= streak.reasons;
         lasting.temperature = fmaxf(lasting.temperature, slot->temperature);
@@ -45,7 +54,19 @@ typedef struct {
     double best_control; /* among retests of ranks that were not slow */
 } peer_group;
 
-static void set_limits(const study *column, peer_group *peers, float *scratch) {
+static float seconds_a_repeat(const culprit_cell *cell) {
+    return cell->seconds / (float)(cell->runs ? cell->runs : 1);
+}
+
+static bool is_too_short(const study *column, rank_span ranks, float *scratch) {
+    double median;
+    for (size_t i = 0; i < ranks.count; i++)
+        scratch[i] = seconds_a_repeat(&column->cells[ranks.ranks[i]]);
+    odds_lagging_below(scratch, ranks.count, 1, &median);
+    return ranks.count > 1 && median < SHORTEST_COMPARED_SECONDS;
+}
+
+static void set_limits(study *column, peer_group *peers, float *scratch) {
     double slow_below = column->run->slow_below;
     size_t count = peers->ranks.count;
     for (size_t i = 0; i < count; i++)
@@ -54,6 +75,10 @@ static void set_limits(const study *column, peer_group *peers, float *scratch) {
     for (size_t i = 0; i < count; i++)
         scratch[i] = column->cells[peers->ranks.ranks[i]].worst_rate;
     peers->worst_limit = odds_lagging_below(scratch, count, slow_below, &peers->worst_median);
+    if (is_too_short(column, peers->ranks, scratch)) {
+        column->too_short = true;
+        peers->mean_limit = peers->worst_limit = 0;
+    }
     if (!peers->variant) /* the table of variants was full: these may not be alike */
         peers->mean_limit = peers->worst_limit = peers->mean_median = peers->worst_median = 0;
     else
@@ -104,6 +129,14 @@ static bool sagged(const study *column, const peer_group *peers, const culprit_c
            cell->rate < peers->mean_median * (1 + slow_below) / 2;
 }
 
+/* A slowdown does not explain a dip that was over before it began. */
+static bool heat_explains(const study *column, int32_t rank) {
+    const culprit_cell *cell = &column->cells[rank];
+    study_heat heat = study_heat_of(column->run, (size_t)rank);
+    double dip_ended = cell->worst_at + fmin(seconds_a_repeat(cell), LONGEST_WINDOW_SECONDS);
+    return heat.looks > 0 && (cell->worst_at == 0 || dip_ended >= heat.earliest);
+}
+
 static void mark_pace(study *column, const peer_group *peers, int32_t rank) {
     const culprit_cell *cell = &column->cells[rank];
     study_pace *pace = &column->paces[rank];
@@ -112,7 +145,7 @@ static void mark_pace(study *column, const peer_group *peers, int32_t rank) {
     bool dips = cell->worst_rate < THROTTLED_BELOW * usual;
     if (!pace->low && !dips)
         return;
-    bool throttled = study_heat_of(column->run, (size_t)rank).looks > 0;
+    bool throttled = heat_explains(column, rank);
     bool persists =
         cell->runs >= REPEATS_AS_PROOF && cell->rate < fmax(peers->mean_limit, peers->absolute);
     bool stands = pace->low && (!pace->cleared || persists || sagged(column, peers, cell));

@@ -67,6 +67,27 @@ static void floors_and_baselines_catch_a_cluster_that_is_slow_everywhere(void **
     run_free(run);
 }
 
+static void very_short_work_is_held_against_floors_only(void **state) {
+    (void)state;
+    culprit_run *run = SCENE("aabb", "init", "gemm");
+    scene_rate(run, "1", 1, 50, 50);
+    for (size_t rank = 0; rank < 4; rank++)
+        run_cell(run, rank, 1)->seconds = 0.049F;
+    assert_int_equal(scene_retest(run, 1, still_slow), 0);
+    scene_expect(run, "pass");
+    scene_expect_words(run, "blind: too short for rates to be compared between devices: gemm\n");
+    run->variants[1].floor = 75;
+    scene_expect(run, "fail; device slow suspected [1] a");
+    run->variants[1].floor = 0;
+    run->variants[1].baseline = 100;
+    scene_expect(run, "fail; device slow suspected [1] a");
+    run->variants[1].baseline = 0;
+    for (size_t rank = 0; rank < 4; rank++)
+        run_cell(run, rank, 1)->seconds = 0.051F;
+    scene_expect(run, "fail; device slow suspected [1] a");
+    run_free(run);
+}
+
 static void add_looks(culprit_run *run, size_t rank, int count, uint32_t reasons) {
     for (int i = 0; i < count; i++)
         run_add_sample(run, rank,
@@ -93,6 +114,61 @@ static void throttling_needs_a_lasting_slowdown(void **state) {
     add_looks(run, 2, 5, THROTTLE_HW_THERMAL);
     add_looks(run, 1, 5, THROTTLE_POWER_BRAKE);
     scene_expect(run, "fail; device throttled confirmed [2] b; device throttled confirmed [1] a");
+    run_free(run);
+}
+
+static void a_dip_before_the_slowdown_is_not_throttling(void **state) {
+    (void)state;
+    culprit_run *run = SCENE("aabb", "gemm");
+    add_looks(run, 2, 20, THROTTLE_SW_THERMAL);
+    scene_rate(run, "2", 0, 97, 60);
+    run_cell(run, 2, 0)->worst_at = 599.5F;
+    scene_expect(run, "fail; device throttled confirmed [2] b");
+    run_cell(run, 2, 0)->worst_at = 500;
+    scene_expect(run, "fail; device slow suspected [2] b");
+    scene_retest(run, 0, NULL);
+    scene_expect(run, "pass");
+    scene_expect_words(run, "blind: a thermal slowdown was reported");
+    run_free(run);
+}
+
+static void a_failed_peer_copy_may_be_the_peers_fault(void **state) {
+    (void)state;
+    culprit_run *run = SCENE("aabb", "transfer");
+    scene_set(run, "1", 0, STATUS_HANG, CAUSE_HANG, BASIS_SHARED);
+    scene_expect(run, "fail; device hang suspected [1] a");
+    scene_expect_words(run, "or: the GPU at the other end");
+    culprit_trial again = {.round = 1, .rank = 1, .status = STATUS_HANG, .basis = BASIS_SHARED};
+    run_add_trial(run, &again);
+    scene_expect(run, "fail; device hang suspected [1] a");
+    run->trials[0].basis = BASIS_OWN;
+    scene_expect(run, "fail; device hang confirmed [1] a");
+    run_free(run);
+}
+
+static void the_cpu_back_end_has_no_gpu_to_replace(void **state) {
+    (void)state;
+    culprit_run *run = SCENE("aabb", "gemm");
+    scene_wrong(run, "1", 0);
+    scene_expect_words(run, "replace this GPU");
+    SET_FIELD(run->backend, "cpu");
+    scene_expect_words(run, "\nDrain a, check its processors");
+    run_free(run);
+}
+
+static void a_wrong_element_and_its_bits_are_told_once(void **state) {
+    (void)state;
+    culprit_run *run = SCENE("aabb", "gemm");
+    scene_wrong(run, "1", 0);
+    for (int i = 0; i < 3; i++) {
+        culprit_event *event =
+            scene_event(run, EVENT_MISMATCH, 1, 0, i < 2 ? "it is 0x0b, not 0x0a" : "another");
+        event->position = i < 2 ? 7 : 8;
+        event->expected = 10;
+        event->actual = 11;
+    }
+    scene_expect_words(run, "position 7: it is 0x0b, not 0x0a\ngemm: rank 1: seed 0, iteration 0, "
+                            "position 8: expected 0x0000000a, got 0x0000000b (another)\n");
     run_free(run);
 }
 
@@ -244,6 +320,11 @@ int main(void) {
         cmocka_unit_test(rates_compare_within_a_variant),
         cmocka_unit_test(floors_and_baselines_catch_a_cluster_that_is_slow_everywhere),
         cmocka_unit_test(throttling_needs_a_lasting_slowdown),
+        cmocka_unit_test(very_short_work_is_held_against_floors_only),
+        cmocka_unit_test(a_dip_before_the_slowdown_is_not_throttling),
+        cmocka_unit_test(a_failed_peer_copy_may_be_the_peers_fault),
+        cmocka_unit_test(the_cpu_back_end_has_no_gpu_to_replace),
+        cmocka_unit_test(a_wrong_element_and_its_bits_are_told_once),
         cmocka_unit_test(a_wrong_gemm_gets_its_sm),
         cmocka_unit_test(a_fault_of_the_host_does_not_blame_its_reporter),
         cmocka_unit_test(a_narrow_slot_and_its_slow_copies_are_one_finding),
