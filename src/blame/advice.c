@@ -104,6 +104,24 @@ static const advice by_remedy[REMEDY_COUNT] = {
                      "for the vendor."},
 };
 
+static const char *const by_doubt[DOUBT_COUNT] = {
+    [DOUBT_PEER] = "the GPU at the other end of its copy, or the path between them: run `links` on "
+                   "this node",
+    [DOUBT_WITNESSES] = "faults of the partners that it failed with: run the `fabric` plan with "
+                        "`pairs: all`, without the other suspects",
+    [DOUBT_END] = "a fault of either end that comes and goes: repeat the `fabric` plan with "
+                  "`pairs: all`, and see whether one fails with other partners",
+    [DOUBT_SEVERAL] =
+        "separate faults of a few of its GPUs or ports: run `links` with `per: port`, "
+        "and swap one of them for a good one",
+    [DOUBT_FEW_NODES] = "faults of just one or two of these nodes: run the `fabric` plan with "
+                        "`pairs: all` and more nodes",
+    [DOUBT_SWITCH] = "a switch shared with a neighbour that was not seen to work either: run the "
+                     "`fabric` plan on these nodes and their neighbours alone",
+    [DOUBT_SETTING] = "a failure that comes and goes on every device, as others showed it too: run "
+                      "this case with a high `repeat`",
+};
+
 static advice choose(const draft *item) {
     static const advice slow_device = {
         REMEDY_RESEAT, "Compare the clocks, power limits and PCIe links of @ with a good node's "
@@ -187,9 +205,8 @@ static void add_alternatives(const inquiry *self, draft *item) {
         text_list_add(alternatives,
                       "the program, if it fails now and then or on one shard of its input: run it "
                       "with a high `repeat`, and the hosts in another order");
-    else if (scope <= SCOPE_NODE && item->via_peer && !finding->confirmed)
-        text_list_add(alternatives, "the GPU at the other end of its copy, or the path between "
-                                    "them: run `links` on this node");
+    else if (item->doubt && !finding->confirmed)
+        text_list_add(alternatives, "%s", by_doubt[item->doubt]);
     else if (scope == SCOPE_DEVICE && self->run->rank_count == 1)
         text_list_add(alternatives, "this machine's software or settings, as there is no other "
                                     "device to compare with: run the same plan on a second GPU");

@@ -23,7 +23,7 @@ typedef struct {
     int32_t next_on_node; /* another draft of that node */
     bool joint;           /* it was found through joint work */
     bool inward;          /* some of its failures are not of traffic between nodes */
-    bool via_peer;        /* some of its failures are of work that touches another GPU */
+    mark_doubt doubt;     /* of one of its failures */
     bool direct;          /* an event gave its remedy */
     bool spares_hardware; /* it names nodes without speaking against them */
 } draft;
@@ -47,7 +47,16 @@ typedef struct {
     survey_claim claim;
     bool is_tie;
     int32_t owner;
+    mark_doubt doubt;
 } inquiry_claim;
+
+/* The partners whose failures prove a mark or a claim, unless some case convicts them too. */
+typedef struct {
+    study_mark *mark; /* or NULL */
+    size_t claim;
+    rank_span inside, outside; /* of the node */
+    size_t needed;
+} inquiry_testimony;
 
 typedef struct {
     const culprit_run *run;
@@ -66,6 +75,8 @@ typedef struct {
     inquiry_fault *faults;
     inquiry_claim *claims;
     draft *drafts;
+    inquiry_testimony *testimonies;
+    size_t testimony_count;
     size_t note_count, fault_count, claim_count, draft_count;
     int32_t *ranked_devices; /* by node: its distinct devices that have a rank */
     text_list absent_nodes;
@@ -124,6 +135,10 @@ void inquiry_explain_faults_of_devices(inquiry *self);
 void inquiry_explain_presence(inquiry *self);
 void inquiry_explain_paths(inquiry *self);
 
+/* Casts doubt on a survey's marks, and on the claims from `first_claim` on, which are its own. */
+void inquiry_hear_survey(inquiry *self, const survey *map, size_t first_claim);
+/* Once all surveys are heard. */
+void inquiry_weigh_witnesses(inquiry *self);
 /* Fills `faults`, and marks the devices that they speak against. */
 void inquiry_gather_faults(inquiry *self);
 enum {

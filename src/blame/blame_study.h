@@ -21,14 +21,34 @@ typedef enum {
     SOURCE_DIRECT, /* a counter, a log or a reading */
 } mark_source;
 
+/* What else would explain a failure as well, and so keeps it from being confirmed. */
+typedef enum {
+    DOUBT_NONE,
+    DOUBT_PEER,      /* the other GPU of a copy */
+    DOUBT_WITNESSES, /* faults of the partners that it failed with */
+    DOUBT_END,       /* either end of a link */
+    DOUBT_SEVERAL,   /* a few faults in one node */
+    DOUBT_FEW_NODES, /* faults of one or two of a group's nodes */
+    DOUBT_SWITCH,    /* one that it shares with its neighbours */
+    DOUBT_SETTING,   /* a failure that comes and goes on every device */
+    DOUBT_COUNT
+} mark_doubt;
+
 typedef struct {
     uint8_t state, cause, source;
     bool sure;     /* there is direct proof, or a passing control */
     bool joint;    /* it took part in the joint part; and if it failed, it did so there */
-    bool via_peer; /* it failed only in work of its own that touches another GPU */
+    uint8_t doubt; /* mark_doubt */
     uint16_t tries, failures; /* repeats and retests */
     int32_t owner;            /* the finding that explains it, or -1 */
 } study_mark;
+
+static inline void mark_cast_doubt(study_mark *mark, mark_doubt doubt) {
+    if (doubt == DOUBT_NONE)
+        return;
+    mark->sure = false;
+    mark->doubt = (uint8_t)doubt;
+}
 
 static inline bool mark_is_of_pairs(const study_mark *mark) {
     return mark->source == SOURCE_PAIRS || mark->source == SOURCE_PORT;

@@ -88,6 +88,7 @@ typedef struct {
     culprit_cause cause;
     bool sure;
     survey_count count;
+    double luck;        /* of a link: the chance that an end's failures all fell on it */
     double rate, limit; /* 0 unless it is slow */
     char port[32];
 } survey_claim;
@@ -167,5 +168,7 @@ void survey_blame_path(survey_pair *pair, survey_claim *claim);
 
 /* Luck that small is taken as proof that a fault lies in the narrower of two parts. */
 #define SURVEY_PROOF (1.0 / 900)
+/* A link is picked for having failed, among many pairs, so confirming it takes more. */
+#define SURVEY_LINK_PROOF (1.0 / 10000)
 
 #endif

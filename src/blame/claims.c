@@ -108,10 +108,12 @@ static bool claim_node_link(survey *map, const survey_pair *pair) {
             if (joins(map, *at, here.ranks[i], nodes[1]) && survey_is_open(*at))
                 survey_blame_path(*at, claim);
         }
-    claim->sure = odds_of_luck(claim->count.fails, claim->count.fails, controls) <= SURVEY_PROOF;
+    claim->luck = odds_of_luck(claim->count.fails, claim->count.fails, controls);
+    claim->sure = claim->luck <= SURVEY_PROOF;
     for (size_t i = 0; i < here.count; i++)
         FOR_EACH_PAIR_OF(map, here.ranks[i], at) {
-            (*at)->unsettled |= !claim->sure && joins(map, *at, here.ranks[i], nodes[1]);
+            (*at)->unsettled |=
+                claim->luck > SURVEY_LINK_PROOF && joins(map, *at, here.ranks[i], nodes[1]);
         }
     rank_span smaller = here.count < there.count ? here : there;
     for (size_t i = 0; i < smaller.count; i++)
@@ -131,11 +133,11 @@ static void claim_pair(survey *map, survey_pair *pair) {
     span_add(&ranks, pair->b);
     survey_claim *claim = survey_add_claim(map, is_link ? CLAIM_LINK : CLAIM_UNRESOLVED, ranks);
     survey_blame_path(pair, claim);
-    claim->sure = odds_of_luck(count.fails, count.fails + count.passes, controls) <= SURVEY_PROOF;
-    claim->sure &= is_link;
+    claim->luck = odds_of_luck(count.fails, count.fails + count.passes, controls);
+    claim->sure = is_link && claim->luck <= SURVEY_PROOF;
     if (pair->zone >= ZONE_FIRST_PORT)
         SET_FIELD(claim->port, "%s", map->ports[pair->zone]);
-    pair->unsettled = !claim->sure;
+    pair->unsettled = !is_link || claim->luck > SURVEY_LINK_PROOF;
     map->ranks[pair->b].for_pairs |= pair->zone == ZONE_INSIDE && !map->ranks[pair->b].aside;
     if (!is_link)
         set_aside(map, pair->a, count.passes == 0);

@@ -51,6 +51,57 @@ static bool is_contradicted(const column_search *self, const factor_rule *rule, 
     return false;
 }
 
+static bool is_stray(const study_mark *mark, culprit_cause cause) {
+    return mark_is_open(mark) && mark->source <= SOURCE_VOTE && mark->cause == cause;
+}
+
+/* The ranks that fail in this way under the rule, outside any column, and under nothing else. */
+static rank_span find_strays(const column_search *self, const factor_rule *rule,
+                             culprit_cause cause) {
+    const inquiry *all = self->all;
+    rank_span strays = {0};
+    for (size_t rank = 0; rank < all->run->rank_count; rank++) {
+        bool under[2] = {false, false};
+        for (size_t i = 0; i < all->run->case_count; i++)
+            if (!self->wide[i].open && all->space.check_of[i] == all->space.check_of[rule->seed] &&
+                is_stray(inquiry_mark(all, i, rank), cause))
+                under[factors_match(&all->space, rule, i)] = true;
+        if (under[true] && !under[false])
+            span_add(&strays, (int32_t)rank);
+    }
+    return strays;
+}
+
+/* A failure that comes and goes fills only some of its cases, which makes their rule too narrow.
+ * If ranks fail alike under just one of its values, that one is the rule; a single rank only casts
+ * doubt on both. Returns whether the rule is as it was, and beyond such doubt. */
+static bool widen_rule(column_search *self, factor_rule *rule, culprit_cause cause) {
+    rank_span most = {0};
+    factor_rule widest = *rule;
+    for (size_t i = 0; rule->count > 1 && i < rule->count; i++) {
+        factor_rule wider = {.seed = rule->seed,
+                             .keys = {rule->keys[i]},
+                             .count = 1,
+                             .has_env = self->all->space.keys[rule->keys[i]]->is_env,
+                             .rival = -1,
+                             .hint = -1};
+        rank_span strays = find_strays(self, &wider, cause);
+        bool better = strays.count > most.count;
+        free(better ? most.ranks : strays.ranks);
+        most = better ? strays : most;
+        widest = better ? wider : widest;
+    }
+    if (most.count > 1)
+        *rule = widest;
+    for (size_t i = 0; most.count == 1 && i < self->all->run->case_count; i++) {
+        study_mark *mark = inquiry_mark(self->all, i, (size_t)most.ranks[0]);
+        if (is_stray(mark, cause) && factors_match(&self->all->space, &widest, i))
+            mark_cast_doubt(mark, DOUBT_SETTING);
+    }
+    free(most.ranks);
+    return most.count == 0;
+}
+
 /* The same failure under the same values, in cases where too few ranks showed it. */
 static void take_strays(column_search *self, int32_t number, const factor_rule *rule) {
     inquiry *all = self->all;
@@ -59,9 +110,7 @@ static void take_strays(column_search *self, int32_t number, const factor_rule *
             !factors_match(&all->space, rule, i))
             continue;
         for (size_t rank = 0; all->failed_in[i] > 0 && rank < all->run->rank_count; rank++) {
-            const study_mark *mark = inquiry_mark(all, i, rank);
-            if (mark_is_open(mark) && mark->source <= SOURCE_VOTE &&
-                mark->cause == inquiry_finding(all, number)->cause)
+            if (is_stray(inquiry_mark(all, i, rank), inquiry_finding(all, number)->cause))
                 inquiry_take(all, number, i, rank);
         }
     }
@@ -80,6 +129,8 @@ static void explain_by_factors(column_search *self, size_t first) {
     if (rule.count == 0 || (seed.need != NEEDS_NOTHING && seed.claim && rule.count > 1) ||
         (seed.need == NEEDS_ENV && !rule.has_env))
         return;
+    if (!seed.claim && seed.need == NEEDS_NOTHING)
+        seed.sure &= widen_rule(self, &rule, seed.cause);
     int32_t number = add_setting(self, &seed, &rule);
     for (size_t i = 0; i < self->all->run->case_count; i++)
         if (self->wide[i].open &&

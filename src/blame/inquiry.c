@@ -31,7 +31,7 @@ static void add_note(inquiry *self, const study *column, int32_t rank) {
 
 static void add_claim(inquiry *self, survey_claim claim, bool is_tie) {
     self->claims = grow(self->claims, self->claim_count, sizeof *self->claims);
-    self->claims[self->claim_count++] = (inquiry_claim){claim, is_tie, NO_DRAFT};
+    self->claims[self->claim_count++] = (inquiry_claim){claim, is_tie, NO_DRAFT, DOUBT_NONE};
 }
 
 /* A tie is about all who took part in it, like a failure of joint work. */
@@ -74,6 +74,7 @@ static void take_study(inquiry *self, study *column) {
         survey *map = &column->surveys[i];
         for (size_t j = 0; j < map->claim_count; j++)
             add_claim(self, map->claims[j], false);
+        inquiry_hear_survey(self, map, self->claim_count - map->claim_count);
         map->claim_count = 0;
     }
 }
@@ -101,6 +102,7 @@ inquiry inquiry_open(const culprit_run *run) {
         take_study(&self, &column);
         study_close(&column);
     }
+    inquiry_weigh_witnesses(&self);
     inquiry_gather_faults(&self);
     return self;
 }
@@ -168,7 +170,8 @@ void inquiry_take(inquiry *self, int32_t number, size_t case_index, size_t rank)
     study_mark *mark = inquiry_mark(self, case_index, rank);
     mark->owner = number;
     self->drafts[number].inward |= mark->source != SOURCE_PORT;
-    self->drafts[number].via_peer |= mark->via_peer;
+    if (mark->doubt)
+        self->drafts[number].doubt = mark->doubt;
     if (mark_is_of_pairs(mark)) {
         self->drafts[number].joint = true;
         if (!cause_is_speed(mark->cause))

@@ -233,6 +233,8 @@ static int32_t add_path(inquiry *self, const inquiry_claim *item) {
             claim->kind > CLAIM_UNRESOLVED || (claim->kind == CLAIM_UNRESOLVED && nodes > 2);
         if (!added->finding.confirmed || claim->kind >= CLAIM_SET)
             text_list_add(&added->finding.alternatives, "%s", alternative_to(item, two_sided));
+        added->doubt = item->doubt;
+        added->finding.confirmed &= !item->doubt;
         SET_FIELD(added->finding.part, "%s", claim->port);
     }
     self->drafts[number].joint = !item->is_tie;

@@ -6,7 +6,7 @@
 enum {
     PROBES = 64,         /* partners looked at for one suspect, which keeps a round linear */
     MAX_RANK_TRIES = 12, /* on one kind of path */
-    MAX_PAIR_TRIES = 10,
+    MAX_PAIR_TRIES = 12,
     LONE_FAILURE_TRIES = 5, /* after which a single failure is left as not reproduced */
     HOPELESS_TRIES = 3,     /* of a pair whose ends have nobody else to try */
     SIBLING_TRIES = 5,
@@ -91,6 +91,13 @@ static void retest_convicted(matching *self, int32_t index) {
     const survey_rank *rank = &map->ranks[index];
     survey_count there = survey_tally(map, index, rank->guilty_zones);
     survey_count inside = survey_tally(map, index, ZONE_BIT(ZONE_INSIDE));
+    /* One slow timing inside its node may have been a slow moment. */
+    FOR_EACH_PAIR_OF(map, index, at) {
+        if (map->symptom == SYMPTOM_SLOW && (*at)->zone == ZONE_INSIDE && inside.fails == 1 &&
+            (*at)->count.fails == 1 && (*at)->count.tries == 1 &&
+            agenda_add_pair(self->next, (*at)->a, (*at)->b, NULL))
+            return;
+    }
     /* Only a partner in its own node tells the GPU from its way into the network. */
     bool gpu_or_port = !(rank->guilty_zones & ZONE_BIT(ZONE_INSIDE)) && !rank->with_node;
     bool inside_lags = inside.tries == 0 || (!rank->sure && inside.tries < there.tries);

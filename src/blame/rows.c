@@ -4,6 +4,11 @@
 #include <stdlib.h>
 #include <string.h>
 
+enum {
+    ALIKE_PARTS = 4,
+    UNLIKE_PARTS = 5,
+};
+
 static bool is_left(const study_mark *mark) {
     return mark_is_open(mark) && mark->cause != CAUSE_LOST;
 }
@@ -20,20 +25,20 @@ typedef struct {
     size_t failing, tested, sure;
     bool flickers, in_pairs, several_devices, one_port;
     bool unlike; /* direct evidence names different parts of its GPUs */
+    bool by_pairs;
     culprit_cause cause;
 } kind_count;
 
 static kind_count count_kind(const inquiry *self, rank_span node, size_t kind) {
-    kind_count sum = {.one_port = true};
+    kind_count sum = {.one_port = true, .by_pairs = kind / 2 == self->run->case_count};
     const char *uuid = NULL, *port = NULL, *part = NULL;
     for (size_t j = 0; j < node.count; j++) {
         size_t rank = (size_t)node.ranks[j];
         bool failing = false, tested = false, sure = false;
         for (size_t i = 0; i < self->run->case_count; i++) {
             const study_mark *mark = inquiry_mark(self, i, rank);
-            bool joint_kind = kind / 2 == self->run->case_count;
             tested |= mark->state == MARK_CLEAN &&
-                      (joint_kind ? mark->joint : self->space.check_of[i] == kind / 2);
+                      (sum.by_pairs ? mark->joint : self->space.check_of[i] == kind / 2);
             if (!is_left(mark) || kind_of(self, i, mark) != kind)
                 continue;
             failing = true;
@@ -74,6 +79,53 @@ static bool fails_as_node(kind_count count, rank_span node) {
            (is_whole(count, node) || mostly);
 }
 
+static size_t count_ports(const char *list) {
+    size_t count = list[0] != '\0';
+    for (; *list; list++)
+        count += *list == ',';
+    return count;
+}
+
+/* Retests may pin all of a node's ranks to one port. */
+static size_t count_ways_out(const inquiry *self, rank_span node) {
+    size_t count = 0;
+    for (size_t i = 0; i < node.count; i++) {
+        const char *port = self->port_of[node.ranks[i]];
+        size_t first = 0;
+        while (strcmp(self->port_of[node.ranks[first]], port) != 0)
+            first++;
+        count += !port[0] || first == i;
+    }
+    return count;
+}
+
+/* Pairs do not say which part failed, so two or three faults in a node can look like one of the
+ * whole. It takes more parts than that, failing in one case; and while they are few, in one way. */
+static bool is_beyond_coincidence(const inquiry *self, rank_span node) {
+    size_t ports = count_ports(self->run->ranks[node.ranks[0]].inventory.ports);
+    size_t ways = count_ways_out(self, node);
+    ways = ports < ways ? ports : ways;
+    for (size_t i = 0; i < self->run->case_count; i++) {
+        size_t failing = 0, sure = 0;
+        bool alike = true, outward = true;
+        culprit_cause cause = CAUSE_NONE;
+        for (size_t j = 0; j < node.count; j++) {
+            const study_mark *mark = inquiry_mark(self, i, (size_t)node.ranks[j]);
+            if (!is_left(mark) || !mark_is_of_pairs(mark))
+                continue;
+            alike &= failing++ == 0 || mark->cause == cause;
+            cause = mark->cause;
+            outward &= mark->source == SOURCE_PORT;
+            sure += mark->sure;
+        }
+        size_t parts = outward && ways < failing ? ways : failing;
+        bool one_adapter = outward && ports <= 1;
+        if (sure >= 2 && (one_adapter || parts >= (alike ? ALIKE_PARTS : UNLIKE_PARTS)))
+            return true;
+    }
+    return false;
+}
+
 static void explain_node(inquiry *self, size_t index, kind_count count) {
     rank_span node = dossier_node(&self->file, index);
     int32_t number = self->first_on_node[index];
@@ -83,7 +135,11 @@ static void explain_node(inquiry *self, size_t index, kind_count count) {
     if (number == NO_DRAFT)
         number = inquiry_add(self, SCOPE_NODE, count.cause, (int32_t)index);
     culprit_finding *finding = inquiry_finding(self, number);
-    finding->confirmed |= is_whole(count, node) && count.sure >= 2;
+    bool proven = is_whole(count, node) && count.sure >= 2;
+    if (proven && count.by_pairs && !is_beyond_coincidence(self, node))
+        self->drafts[number].doubt = DOUBT_SEVERAL;
+    else
+        finding->confirmed |= proven;
     if (cause_nature_of(finding->cause) == NATURE_OPEN)
         finding->cause = cause_graver(finding->cause, count.cause);
     if (!is_whole(count, node) && finding->alternatives.count == 0)
@@ -123,14 +179,8 @@ static void find_node_faults(inquiry *self, size_t index, bool *tried) {
         }
 }
 
-static size_t count_ports(const char *list) {
-    size_t count = list[0] != '\0';
-    for (; *list; list++)
-        count += *list == ',';
-    return count;
-}
-
-/* Where no pair was pinned, the port has no name: ranks that may share one go together. */
+/* Where no pair was pinned, the port has no name: ranks that may share one, and fail alike, go
+ * together. */
 static int32_t port_draft(inquiry *self, int32_t rank, culprit_cause cause) {
     int32_t node = self->file.node_of[rank];
     size_t ports = count_ports(self->run->ranks[rank].inventory.ports);
@@ -141,7 +191,8 @@ static int32_t port_draft(inquiry *self, int32_t rank, culprit_cause cause) {
         const draft *item = &self->drafts[number];
         if (item->finding.scope == SCOPE_PORT &&
             (item->ranks.count == 0 ||
-             (item->ranks.count + 1) * ports <= dossier_node(&self->file, (size_t)node).count))
+             (item->finding.cause == cause &&
+              (item->ranks.count + 1) * ports <= dossier_node(&self->file, (size_t)node).count)))
             return number;
     }
     return inquiry_add(self, SCOPE_PORT, cause, node);

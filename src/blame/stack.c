@@ -108,7 +108,9 @@ int32_t inquiry_split_by_stack(inquiry *self, int8_t *sides, culprit_cause cause
         }
     }
     culprit_finding *finding = inquiry_finding(self, number);
-    finding->confirmed = trait->is_software && best.clear;
+    /* A flaky program may fail on just the two or three nodes that have something in common. */
+    bool by_luck = cause == CAUSE_COMMAND_FAILED && best.own.failing <= 3;
+    finding->confirmed = trait->is_software && best.clear && !by_luck;
     SET_FIELD(finding->part, "%s", trait->name);
     text_list_add(
         &finding->evidence, "%s is %s on the %zu failing nodes; on %zu that pass it differs (%s)",

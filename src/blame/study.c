@@ -35,7 +35,7 @@ static void mark_cells(study *column) {
         *mark = (study_mark){.joint = cell->in_group, .tries = capped(cell->runs), .owner = -1};
         if (failed && !(had_peers && survey_is_shared(cause, cell->basis))) {
             mark_failed(mark, cause, cell->basis);
-            mark->via_peer = !cell->in_group && cell->basis == BASIS_SHARED;
+            mark->doubt = !cell->in_group && cell->basis == BASIS_SHARED ? DOUBT_PEER : DOUBT_NONE;
             mark->failures = capped(cell->failures ? cell->failures : 1);
             mark->tries = mark->tries > mark->failures ? mark->tries : mark->failures;
         } else if (failed || cell->seen == STATUS_BLOCKED) {
@@ -69,9 +69,9 @@ static void mark_trial(study *column, const culprit_trial *trial) {
         mark_failed(mark, was_failed ? mark->cause : cause, trial->basis);
     if (failed && !was_failed)
         mark->joint = together;
-    if (failed)
-        mark->via_peer =
-            !together && trial->basis == BASIS_SHARED && (mark->via_peer || !was_failed);
+    bool via_peer = !together && trial->basis == BASIS_SHARED;
+    if (failed && !(was_failed && via_peer))
+        mark->doubt = via_peer ? DOUBT_PEER : DOUBT_NONE;
     if (trial->kind == RETEST_SM || (!failed && trial->status != STATUS_PASS))
         return;
     bool by_digest = !failed && mark->state == MARK_FAILED && mark->source != SOURCE_OWN;
@@ -214,7 +214,7 @@ static void weigh_controls(study *column) {
     for (size_t rank = 0; rank < column->run->rank_count; rank++) {
         study_mark *mark = &column->marks[rank];
         if (mark->state == MARK_FAILED && mark->source == SOURCE_OWN)
-            mark->sure = !mark->via_peer && (mark->joint ? column->clean_count : controls) > 0;
+            mark->sure = !mark->doubt && (mark->joint ? column->clean_count : controls) > 0;
         if (mark->state == MARK_FAILED && mark->source == SOURCE_VOTE)
             mark->sure = controls >= 2 * outvoted;
     }

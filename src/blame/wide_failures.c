@@ -5,6 +5,7 @@
 
 enum {
     SCATTERED_NODES = 8, /* so many do not start to flicker in one run, each by itself */
+    DOUBTFUL_NODES = 3,
     SCATTERED_PERCENT = 5,
 };
 
@@ -146,7 +147,10 @@ static void doubt_flickering(const column_finder *self, size_t check) {
         for (size_t rank = 0;
              self->all->space.check_of[i] == check && rank < self->all->run->rank_count; rank++) {
             study_mark *mark = inquiry_mark(self->all, i, rank);
-            mark->sure &= mark->source > SOURCE_VOTE || mark->failures == mark->tries;
+            /* Beside ranks that flicker, failing each of a few tries is no more than luck. */
+            bool lucky = self->counts[i].flickering > 0 && column_counts(mark, self->filter);
+            if (mark->source <= SOURCE_VOTE && (mark->failures < mark->tries || lucky))
+                mark_cast_doubt(mark, DOUBT_SETTING);
         }
 }
 
@@ -154,6 +158,8 @@ static bool is_scattered(const column_finder *self, size_t check) {
     scatter sum = measure_scatter(self, check);
     if (sum.nodes >= SCATTERED_NODES && 100 * sum.flickering >= SCATTERED_PERCENT * sum.tested)
         return true;
+    if (sum.nodes >= DOUBTFUL_NODES && 100 * sum.flickering >= SCATTERED_PERCENT * sum.tested)
+        doubt_flickering(self, check);
     if (sum.flickering < 2 || 5 * sum.flickering < sum.tested)
         return false;
     bool on_few_nodes =
@@ -228,6 +234,17 @@ static void find_wide_claim(const column_finder *self, inquiry_claim *item) {
                                                    .claim = item};
 }
 
+/* Where every pair fails, nobody passes: that does not make a column of a few ranks' own faults. */
+static bool has_wider_claim(const inquiry *self, size_t case_index, size_t failing) {
+    for (size_t i = 0; i < self->claim_count; i++) {
+        const survey_claim *claim = &self->claims[i].claim;
+        if (claim->case_index == case_index && claim->kind == CLAIM_ALL_PAIRS &&
+            claim->ranks.count >= failing)
+            return true;
+    }
+    return false;
+}
+
 wide_failure *columns_find(inquiry *self, column_filter filter) {
     size_t cases = self->run->case_count;
     column_finder finder = {self, filter, allocate(cases, sizeof(column_count)),
@@ -238,7 +255,8 @@ wide_failure *columns_find(inquiry *self, column_filter filter) {
     for (size_t i = 0; i < cases; i++) {
         column_count count = finder.counts[i];
         /* Counters that grew on each GPU are each GPU's, however many there are. */
-        if (count.clean > 0 || count.failing < 2 || count.direct)
+        if (count.clean > 0 || count.failing < 2 || count.direct ||
+            (count.joint && has_wider_claim(self, i, count.failing)))
             continue;
         size_t witnesses = count_witnesses(&finder, i);
         if (witnesses == 0 || (witnesses >= 2 && count.with_cause < 2))

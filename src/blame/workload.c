@@ -124,7 +124,8 @@ static void blame_nodes(inquiry *self, size_t case_index, command_count count) {
                                               (double)(count.clean + count.failing) <=
                                           FLAKY_ODDS * (double)count.failing;
     bool per_rank = self->run->cases[case_index].parts == PART_ALONE;
-    sure &= count.of_its_place || count.failing == 1 || count.whole_nodes > 0 || !per_rank;
+    sure &= count.of_its_place || count.failing == 1 || !per_rank ||
+            (count.whole_nodes > 0 && count.failing > count.nodes);
     for (size_t rank = 0; rank < self->run->rank_count; rank++) {
         study_mark *mark = inquiry_mark(self, case_index, rank);
         mark->sure &= sure;

@@ -108,8 +108,9 @@ static void each_shape_of_fault_gets_its_scope(void **state) {
         scene_world *world;
         const char *expected;
     } shapes[] = {
-        {"aabb", bad_node, "fail; node hang confirmed [23] b MODE=~"},
+        {"aabb", bad_node, "fail; node hang suspected [23] b MODE=~"},
         {"aabbcc", bad_node, "fail; node hang confirmed [23] b MODE=~"},
+        {"aaaabbbb", bad_node, "fail; node hang confirmed [4567] b MODE=~"},
         {"abc", bad_link, "fail; link hang confirmed [12] b c MODE=~"},
         {"aaaaaaaa", bad_link, "fail; link hang confirmed [12] a MODE=~"},
         {"aabbcc", cut_between_nodes, "fail; link hang confirmed [0145] a c MODE=~"},
