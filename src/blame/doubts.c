@@ -113,12 +113,28 @@ static size_t count_disjoint_node_pairs(const survey *map, const survey_claim *c
     return count;
 }
 
+/* Whether all of a node's failures across a boundary could have gone through one of its ports. */
+static bool fails_by_one_port(const survey *map, int32_t node) {
+    rank_span ranks = dossier_node(map->file, (size_t)node);
+    size_t failing = 0;
+    uint64_t zones = 0;
+    for (size_t i = 0; i < ranks.count; i++) {
+        uint64_t own = map->ranks[ranks.ranks[i]].fail_zones & ZONES_OUTWARD;
+        failing += own != 0;
+        zones |= own;
+    }
+    bool one_pin = zones >= ZONE_BIT(ZONE_FIRST_PORT) && (zones & (zones - 1)) == 0;
+    return ranks.count > 1 && (failing <= 1 || one_pin);
+}
+
 static void hear_boundary(inquiry *self, const survey *map, size_t number) {
     inquiry_claim *item = &self->claims[number];
     inquiry_testimony *testimony =
         add_testimony(self, (inquiry_testimony){.claim = number, .needed = OTHER_WITNESSES});
+    bool by_ports = true;
     for (size_t i = 0; i < item->claim.ranks.count; i++) {
         int32_t rank = item->claim.ranks.ranks[i];
+        by_ports &= fails_by_one_port(map, map->file->node_of[rank]);
         if (lacks_good_neighbour(map, map->file->node_of[rank]))
             item->doubt = DOUBT_SWITCH;
         FOR_EACH_PAIR_OF(map, rank, at) {
@@ -126,6 +142,8 @@ static void hear_boundary(inquiry *self, const survey *map, size_t number) {
                 add_witness(testimony, *at, rank);
         }
     }
+    if (by_ports)
+        item->doubt = DOUBT_FEW_NODES;
 }
 
 static void hear_claim(inquiry *self, const survey *map, size_t number) {

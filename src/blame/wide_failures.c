@@ -187,14 +187,24 @@ static bool is_nearly_everywhere(const column_finder *self, size_t check) {
     return nearly > 0 && (flickering >= 2 || (whole > 0 && flickering + nearly >= 2));
 }
 
+/* Among a few devices, two that fail alike and not always are too many to be sure of either. */
+static bool is_common(const column_count *count) {
+    return count->flickering > 0 && count->failing >= 2 && 2 * count->failing >= count->clean &&
+           2 * count->nodes > count->tested_nodes;
+}
+
 static void find_scattered(const column_finder *self, size_t check) {
     const inquiry *all = self->all;
     size_t failing = 0, most = 0;
+    bool common = false;
     for (size_t i = check; i < all->run->case_count; i++)
         if (all->space.check_of[i] == check) {
             failing += self->counts[i].failing;
+            common |= is_common(&self->counts[i]);
             most = self->counts[i].failing > most ? self->counts[i].failing : most;
         }
+    if (common)
+        doubt_flickering(self, check);
     if (failing < 2 || inquiry_is_command(all, check) ||
         !(is_nearly_everywhere(self, check) || is_scattered(self, check)))
         return;
