@@ -297,7 +297,7 @@ static bool read_telemetry(const reader *in) {
 
 /* `complete` is written last, so it has the last word on a run without gaps. */
 static bool read_complete(reader *in) {
-    uint8_t complete;
+    uint8_t complete = 0;
     if (!read_attribute(in, &schema_complete, &complete))
         return false;
     if (!complete && run_is_complete(in->run))

@@ -19,8 +19,8 @@ static void assert_mapping(const char *nodes, const char *const *sees, bool shar
                            const char *expected, int node_devices) {
     culprit_run *run = run_on(nodes);
     culprit_device_info devices[8][8] = {0};
-    visible_devices visible[8];
-    for (size_t rank = 0; rank < run->rank_count; rank++) {
+    visible_devices visible[8] = {0};
+    for (size_t rank = 0; sees[rank]; rank++) {
         visible[rank] = (visible_devices){devices[rank], strlen(sees[rank])};
         for (size_t i = 0; sees[rank][i]; i++) {
             SET_FIELD(devices[rank][i].uuid, "%c", sees[rank][i]);
@@ -43,7 +43,7 @@ static void assert_mapping(const char *nodes, const char *const *sees, bool shar
     run_free(run);
 }
 
-#define SEES(...) ((const char *const[]){__VA_ARGS__})
+#define SEES(...) ((const char *const[8]){__VA_ARGS__})
 
 static void ranks_get_distinct_gpus_whatever_they_see(void **state) {
     (void)state;
