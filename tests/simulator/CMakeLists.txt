@@ -7,5 +7,6 @@ target_link_libraries(culprit-simulate PRIVATE culprit_simulator)
 set_target_properties(culprit-simulate PROPERTIES
   RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
 
+add_dependencies(unit_tests culprit-simulate)
 add_test(NAME blame_accuracy COMMAND culprit-simulate --clusters 600)
 set_tests_properties(blame_accuracy PROPERTIES LABELS unit TIMEOUT 600)
