@@ -215,15 +215,14 @@ static void check_round(const driver *self, const blame_round *round) {
     free(taken);
 }
 
-/* Such a round is owed to a hiccup in some healthy rank's timing, not to a fault. */
+/* Such a round is owed to a hiccup in the timing of ranks whose own work no fault touches. */
 static bool only_chases_noise(const driver *self, const blame_round *round) {
     const sim_cluster *cluster = self->cluster;
     for (size_t i = 0; i < round->count; i++) {
         int32_t rank = round->retests[i].ranks[0];
         bool faulty = false;
         for (size_t j = 0; j < cluster->fault_count; j++)
-            faulty |= sim_fault_holds(&cluster->faults[j], cluster->node_of[rank],
-                                      cluster->slot_of[rank]);
+            faulty |= sim_touches_own_work(cluster, &cluster->faults[j], &self->job, rank);
         if (faulty || round->retests[i].kind != RETEST_ALONE)
             return false;
     }

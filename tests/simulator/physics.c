@@ -72,7 +72,11 @@ static void add_fault(sim_cluster *cluster, const sim_job *job, int32_t rank, cu
     run_add_event(cluster->run, &event);
 }
 
-static bool touches_own_work(const sim_fault *fault, const culprit_case *spec) {
+bool sim_touches_own_work(const sim_cluster *cluster, const sim_fault *fault, const sim_job *job,
+                          int32_t rank) {
+    const culprit_case *spec = &cluster->run->cases[job->case_index];
+    if (!sim_fault_holds(fault, cluster->node_of[rank], cluster->slot_of[rank]))
+        return false;
     switch (fault->kind->harm) {
     case HARM_ARITHMETIC:
         return is_check(spec, "gemm") || is_check(spec, "replica");
@@ -168,8 +172,7 @@ culprit_result sim_work_alone(sim_cluster *cluster, const sim_job *job, int32_t 
     bool narrow = false;
     for (size_t i = 0; i < cluster->fault_count; i++) {
         sim_fault *fault = &cluster->faults[i];
-        if (!sim_fault_holds(fault, cluster->node_of[rank], cluster->slot_of[rank]) ||
-            !touches_own_work(fault, spec) || !fires(cluster, fault, spec))
+        if (!sim_touches_own_work(cluster, fault, job, rank) || !fires(cluster, fault, spec))
             continue;
         harm_own_work(cluster, job, fault, rank, &result);
         narrow |= fault->kind->harm == HARM_PCIE_WIDTH;

@@ -25,6 +25,8 @@ typedef struct {
     int32_t port; /* -1: not pinned */
 } sim_job;
 
+bool sim_touches_own_work(const sim_cluster *cluster, const sim_fault *fault, const sim_job *job,
+                          int32_t rank);
 culprit_result sim_work_alone(sim_cluster *cluster, const sim_job *job, int32_t rank);
 culprit_result sim_work_sm(sim_cluster *cluster, const sim_job *job, int32_t rank);
 void sim_work_together(sim_cluster *cluster, const sim_job *job, const int32_t *ranks, size_t count,
