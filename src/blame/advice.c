@@ -120,6 +120,10 @@ static const char *const by_doubt[DOUBT_COUNT] = {
                      "`fabric` plan on these nodes and their neighbours alone",
     [DOUBT_SETTING] = "a failure that comes and goes on every device, as others showed it too: run "
                       "this case with a high `repeat`",
+    [DOUBT_SPARED] = "a failure that comes and goes on every node, and spared the others by luck: "
+                     "run this case with a high `repeat`",
+    [DOUBT_FASTEST] = "the fastest few being the odd ones, as most are this slow: compare their "
+                      "power limits, clocks and port rates, or give `min_rate`",
 };
 
 static advice choose(const draft *item) {

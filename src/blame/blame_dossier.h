@@ -50,7 +50,16 @@ bool case_runs_check(const culprit_case *spec, const char *check);
  * kinds of try are alike (Fisher's exact test). */
 double odds_of_luck(double failures, double tries, double other_tries);
 
-/* The rate below which one of `rates` lags the others, or 0. Reorders them. */
-double odds_lagging_below(float *rates, size_t count, double slow_below, double *median);
+/* The upper of the middle two; 0 if there are none. Reorders them, as the next does. */
+double odds_median(float *values, size_t count);
+
+typedef struct {
+    double usual; /* the median of those that keep up */
+    double limit; /* one below it lags the others; 0 with nothing to compare */
+    bool by_few;  /* most lag, so the fastest few set it */
+} odds_standard;
+
+/* `few_may_lead` is for rates that no healthy layout makes uneven. */
+odds_standard odds_set_standard(float *rates, size_t count, double slow_below, bool few_may_lead);
 
 #endif

@@ -31,6 +31,8 @@ typedef enum {
     DOUBT_FEW_NODES, /* faults of one or two of a group's nodes */
     DOUBT_SWITCH,    /* one that it shares with its neighbours */
     DOUBT_SETTING,   /* a failure that comes and goes on every device */
+    DOUBT_SPARED,    /* the same, and the controls were lucky */
+    DOUBT_FASTEST,   /* the few that it lags may be the odd ones */
     DOUBT_COUNT
 } mark_doubt;
 

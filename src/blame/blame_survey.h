@@ -40,6 +40,7 @@ typedef struct {
     int32_t blamed_on; /* a rank, or one of the above */
     bool planned;
     bool off_network; /* NCCL said that it went by NVLink, PCIe or host memory */
+    bool lags_few;    /* it is slow only beside a minority of like pairs */
     bool unsettled;   /* it failed, and more retests could tell why */
 } survey_pair;
 

@@ -94,7 +94,7 @@ static void describe_pace(const study *column, int32_t rank, text_buffer *text) 
     if (variant && pace->limit == variant->floor && variant->floor_source[0])
         text_append(text, " (%s)", variant->floor_source);
     else if (pace->median > cell->worst_rate)
-        text_append(text, " (the median is %.4g)", pace->median);
+        text_append(text, " (the usual rate is %.4g)", pace->median);
     if (column->marks[rank].cause == CAUSE_THROTTLED) {
         char *heat = study_describe_heat(study_heat_of(column->run, (size_t)rank));
         text_append(text, "; the GPU reported %s", heat);

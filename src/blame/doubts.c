@@ -32,7 +32,17 @@ static bool lacks_good_neighbour(const survey *map, int32_t node) {
     return false;
 }
 
+static bool lags_only_a_few(const survey *map, int32_t rank) {
+    FOR_EACH_PAIR_OF(map, rank, at) {
+        if ((*at)->lags_few)
+            return true;
+    }
+    return false;
+}
+
 static mark_doubt doubt_of_rank(const survey *map, int32_t index) {
+    if (lags_only_a_few(map, index))
+        return DOUBT_FASTEST;
     const survey_rank *rank = &map->ranks[index];
     int32_t node = map->file->node_of[index], only_node = NO_NODE;
     size_t siblings = dossier_node(map->file, (size_t)node).count - 1, inside = 0;
@@ -156,6 +166,9 @@ static void hear_claim(inquiry *self, const survey *map, size_t number) {
     if ((claim->kind == CLAIM_RAIL || claim->kind == CLAIM_ALL_OUTWARD) &&
         count_disjoint_node_pairs(map, claim) < ENOUGH_NODE_PAIRS)
         item->doubt = DOUBT_FEW_NODES;
+    for (size_t i = 0; i < claim->ranks.count; i++)
+        if (lags_only_a_few(map, claim->ranks.ranks[i]))
+            item->doubt = DOUBT_FASTEST;
 }
 
 void inquiry_hear_survey(inquiry *self, const survey *map, size_t first_claim) {

@@ -46,8 +46,7 @@ static void judge_quantity(inquiry *self, const culprit_event **readings, size_t
             values[kept] = (float)readings[i]->measured;
             readings[kept++] = readings[i];
         }
-    double median;
-    odds_lagging_below(values, kept, 1, &median);
+    double median = odds_median(values, kept);
     for (size_t i = 0; i < kept; i++)
         level += readings[i]->measured >= READING_TOLERANCE * median;
     for (size_t i = 0; median > 0 && i < kept; i++) {

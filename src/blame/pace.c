@@ -50,8 +50,9 @@ typedef struct {
     const culprit_variant *variant;
     rank_span ranks;
     double absolute; /* the floor, or the share of the baseline */
-    double mean_limit, mean_median, worst_limit, worst_median;
-    double best_control; /* among retests of ranks that were not slow */
+    odds_standard mean, worst;
+    double best_control;          /* these are of retests of ranks that were not slow */
+    double control_sum, controls; /* without those that were slow then */
 } peer_group;
 
 static float seconds_a_repeat(const culprit_cell *cell) {
@@ -59,28 +60,28 @@ static float seconds_a_repeat(const culprit_cell *cell) {
 }
 
 static bool is_too_short(const study *column, rank_span ranks, float *scratch) {
-    double median;
     for (size_t i = 0; i < ranks.count; i++)
         scratch[i] = seconds_a_repeat(&column->cells[ranks.ranks[i]]);
-    odds_lagging_below(scratch, ranks.count, 1, &median);
-    return ranks.count > 1 && median < SHORTEST_COMPARED_SECONDS;
+    return ranks.count > 1 && odds_median(scratch, ranks.count) < SHORTEST_COMPARED_SECONDS;
 }
 
 static void set_limits(study *column, peer_group *peers, float *scratch) {
     double slow_below = column->run->slow_below;
     size_t count = peers->ranks.count;
+    /* Copies to the host follow the slot, and a healthy fleet may have a few better ones. */
+    bool few_may_lead = !case_runs_check(column->spec, "transfer");
     for (size_t i = 0; i < count; i++)
         scratch[i] = column->cells[peers->ranks.ranks[i]].rate;
-    peers->mean_limit = odds_lagging_below(scratch, count, slow_below, &peers->mean_median);
+    peers->mean = odds_set_standard(scratch, count, slow_below, few_may_lead);
     for (size_t i = 0; i < count; i++)
         scratch[i] = column->cells[peers->ranks.ranks[i]].worst_rate;
-    peers->worst_limit = odds_lagging_below(scratch, count, slow_below, &peers->worst_median);
+    peers->worst = odds_set_standard(scratch, count, slow_below, few_may_lead);
     if (is_too_short(column, peers->ranks, scratch)) {
         column->too_short = true;
-        peers->mean_limit = peers->worst_limit = 0;
+        peers->mean.limit = peers->worst.limit = 0;
     }
     if (!peers->variant) /* the table of variants was full: these may not be alike */
-        peers->mean_limit = peers->worst_limit = peers->mean_median = peers->worst_median = 0;
+        peers->mean = peers->worst = (odds_standard){0};
     else
         peers->absolute = fmax(peers->variant->floor, slow_below * peers->variant->baseline);
 }
@@ -88,13 +89,29 @@ static void set_limits(study *column, peer_group *peers, float *scratch) {
 static void compare_with_limits(study *column, const peer_group *peers, int32_t rank) {
     const culprit_cell *cell = &column->cells[rank];
     study_pace *pace = &column->paces[rank];
-    bool lags = cell->worst_rate < peers->worst_limit || cell->rate < peers->mean_limit;
-    pace->median = peers->worst_median;
-    pace->limit = lags ? fmax(peers->worst_limit, peers->absolute) : peers->absolute;
+    bool lags = cell->worst_rate < peers->worst.limit || cell->rate < peers->mean.limit;
+    pace->median = peers->worst.usual;
+    pace->limit = lags ? fmax(peers->worst.limit, peers->absolute) : peers->absolute;
     pace->low = lags || cell->worst_rate < peers->absolute;
     pace->against = lags || !pace->low                     ? "like devices"
                     : pace->limit == peers->variant->floor ? "the floor"
                                                            : "the baseline";
+}
+
+static void add_control(peer_group *peers, float rate) {
+    peers->best_control = fmax(peers->best_control, rate);
+    if (rate <= peers->worst.limit)
+        return;
+    peers->control_sum += rate;
+    peers->controls++;
+}
+
+/* Where the controls ran slower this time too, so may the suspect. */
+static double limit_of_retest(const study *column, const peer_group *peers, double limit) {
+    double control =
+        peers->controls > 0 ? peers->control_sum / peers->controls : peers->best_control;
+    return control > 0 ? fmax(peers->absolute, fmin(limit, column->run->slow_below * control))
+                       : limit;
 }
 
 static void apply_retests(study *column, peer_group *groups) {
@@ -106,16 +123,11 @@ static void apply_retests(study *column, peer_group *groups) {
             if (trial->kind != RETEST_ALONE || pace->low != (pass == 1))
                 continue;
             if (!pace->low) {
-                peers->best_control = fmax(peers->best_control, trial->rate);
+                add_control(peers, trial->rate);
                 continue;
             }
-            /* Where the controls ran slower this time too, so may the suspect. */
-            double limit = pace->limit;
-            if (peers->best_control > 0)
-                limit = fmax(peers->absolute,
-                             fmin(limit, column->run->slow_below * peers->best_control));
             pace->retests += pace->retests < UINT8_MAX;
-            pace->cleared = trial->rate >= limit;
+            pace->cleared = trial->rate >= limit_of_retest(column, peers, pace->limit);
             pace->slow_retests =
                 pace->cleared ? 0 : pace->slow_retests + (pace->slow_retests < UINT8_MAX);
         }
@@ -126,7 +138,7 @@ static bool sagged(const study *column, const peer_group *peers, const culprit_c
     double slow_below = column->run->slow_below;
     bool has_windows = cell->runs == 1 || cell->seconds >= (float)LONG_CASE_SECONDS * cell->runs;
     return has_windows && cell->worst_rate < slow_below * cell->rate &&
-           cell->rate < peers->mean_median * (1 + slow_below) / 2;
+           cell->rate < peers->mean.usual * (1 + slow_below) / 2;
 }
 
 /* A slowdown does not explain a dip that was over before it began. */
@@ -141,13 +153,13 @@ static void mark_pace(study *column, const peer_group *peers, int32_t rank) {
     const culprit_cell *cell = &column->cells[rank];
     study_pace *pace = &column->paces[rank];
     study_mark *mark = &column->marks[rank];
-    double usual = fmax(cell->rate, peers->worst_median);
+    double usual = fmax(cell->rate, peers->worst.usual);
     bool dips = cell->worst_rate < THROTTLED_BELOW * usual;
     if (!pace->low && !dips)
         return;
     bool throttled = heat_explains(column, rank);
     bool persists =
-        cell->runs >= REPEATS_AS_PROOF && cell->rate < fmax(peers->mean_limit, peers->absolute);
+        cell->runs >= REPEATS_AS_PROOF && cell->rate < fmax(peers->mean.limit, peers->absolute);
     bool stands = pace->low && (!pace->cleared || persists || sagged(column, peers, cell));
     /* In a long run an old retest says little, so there is a new one whenever the repeats double.
      */
@@ -166,6 +178,9 @@ static void mark_pace(study *column, const peer_group *peers, int32_t rank) {
     mark->joint = false;
     mark->cause = throttled ? CAUSE_THROTTLED : CAUSE_SLOW;
     mark->sure = throttled || (!pace->cleared && (persists || pace->slow_retests >= SLOW_RETESTS));
+    if (!throttled && cell->worst_rate >= peers->absolute &&
+        (peers->mean.by_few || peers->worst.by_few))
+        mark_cast_doubt(mark, DOUBT_FASTEST);
     mark->tries += mark->tries == 0;
     mark->failures = pace->cleared ? 1 : mark->tries;
 }

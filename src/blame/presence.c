@@ -171,8 +171,7 @@ static int32_t *usual_counts(const inquiry *self) {
         for (size_t i = first; !done[first] && i < nodes; i++)
             if (strcmp(model_on(self, i), model_on(self, first)) == 0)
                 counts[alike++] = (float)inquiry_visible_devices(self, i);
-        double median;
-        odds_lagging_below(counts, alike, 1, &median);
+        double median = odds_median(counts, alike);
         for (size_t i = 0; i < alike; i++)
             level += counts[i] == median;
         for (size_t i = first; alike > 0 && i < nodes; i++)

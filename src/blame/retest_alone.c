@@ -69,6 +69,15 @@ static bool flickers(const study_mark *mark) {
     return mark->failures < mark->tries;
 }
 
+/* On a node that is known to be slow, a rate near the limit is not worth further rounds. */
+static bool has_slow_sibling(const study *column, size_t rank) {
+    rank_span node = dossier_node(column->file, (size_t)column->file->node_of[rank]);
+    for (size_t i = 0; i < node.count; i++)
+        if (column->paces[node.ranks[i]].slow_retests >= ALONE_ROUNDS)
+            return true;
+    return false;
+}
+
 static void retest_own_part(agenda *next, const history *past) {
     const study *column = next->column;
     bool is_command = case_runs_check(column->spec, "command");
@@ -85,7 +94,8 @@ static void retest_own_part(agenda *next, const history *past) {
     rank_span suspects = {0};
     for (size_t rank = 0; rank < next->run->rank_count; rank++) {
         const history *own = &past[rank];
-        bool wanted = column->paces[rank].wants_retest;
+        bool wanted = column->paces[rank].wants_retest &&
+                      (own->alone < ALONE_ROUNDS || !has_slow_sibling(column, rank));
         if (is_doubtful(column, rank) && !column->marks[rank].joint && !everywhere &&
             (own->proven < CASES_TO_KNOW || widespread))
             wanted = own->alone == 0 ? retested++ < MAX_SUSPECTS

@@ -143,6 +143,25 @@ static bool is_divided(const inquiry *self, size_t case_index, culprit_cause cau
     return several && any_clean;
 }
 
+/* Where the failure comes and goes, the few with other software may just have been spared. */
+static bool may_be_luck(const inquiry *self, culprit_cause cause, const int8_t *sides) {
+    double failures = 0, tries = 0, controls = 0;
+    for (size_t i = 0; i < self->run->case_count; i++) {
+        if (!is_divided(self, i, cause))
+            continue;
+        for (size_t rank = 0; rank < self->run->rank_count; rank++) {
+            const study_mark *mark = inquiry_mark(self, i, rank);
+            if (sides[rank] == SIDE_PASSING && passed_own_part(self, i, mark))
+                controls += mark->tries;
+            if (sides[rank] != SIDE_EXPLAINED || !mark_is_open(mark))
+                continue;
+            failures += mark->failures;
+            tries += mark->tries;
+        }
+    }
+    return failures < tries && odds_of_luck(failures, tries, controls) > SURVEY_PROOF;
+}
+
 static bool take_split(inquiry *self, culprit_cause cause, int8_t *sides) {
     const culprit_run *run = self->run;
     memset(sides, SIDE_UNTESTED, run->rank_count);
@@ -160,6 +179,10 @@ static bool take_split(inquiry *self, culprit_cause cause, int8_t *sides) {
     int32_t number = inquiry_split_by_stack(self, sides, cause);
     if (number == NO_DRAFT)
         return false;
+    if (may_be_luck(self, cause, sides)) {
+        inquiry_finding(self, number)->confirmed = false;
+        self->drafts[number].doubt = DOUBT_SPARED;
+    }
     rank_span ranks = self->drafts[number].ranks;
     for (size_t i = 0; i < run->case_count; i++) {
         size_t failing = 0;

@@ -5,6 +5,11 @@
 #include <stdlib.h>
 #include <string.h>
 
+enum {
+    /* Among more, a few may be fast because they spare the uplinks that the others share. */
+    PAIRS_OF_ONE_SWITCH = 32
+};
+
 static const double USUAL_SLOW_BELOW = 0.9;
 static const double FASTEST_PCIE = 64; /* GB/s each way, for 16 lanes of generation 5 */
 /* A path through two processors' memory may be this much slower than one across a switch. */
@@ -36,13 +41,15 @@ static int by_class(const void *left, const void *right) {
 }
 
 /* Retests of a `links` case do not count towards the median, since most of them are of suspects. */
-static double limit_among(const rate_rules *rules, const classed_pair *like, size_t count,
-                          double *median) {
+static odds_standard standard_among(const rate_rules *rules, const classed_pair *like,
+                                    size_t count) {
     size_t rated = 0;
     for (size_t i = 0; i < count; i++)
         if (like[i].pair->count.passes && like[i].pair->planned == rules->planned_pairs)
             rules->rates[rated++] = like[i].pair->rate;
-    return odds_lagging_below(rules->rates, rated, rules->slow_below, median);
+    bool on_network = like->pair->zone != ZONE_INSIDE && !like->pair->off_network;
+    return odds_set_standard(rules->rates, rated, rules->slow_below,
+                             on_network && rated <= PAIRS_OF_ONE_SWITCH);
 }
 
 /* Without NVLink between all of a node's GPUs, a pair's rate depends on its two slots. Then it is
@@ -53,11 +60,13 @@ static void raise_limits(const rate_rules *rules, classed_pair *pairs, size_t co
         bool in_a_box = false;
         for (; end < count && pairs[end].class == pairs[first].class; end++)
             in_a_box |= pairs[end].pair->zone == ZONE_INSIDE && pairs[end].pair->off_network;
-        double median, limit = limit_among(rules, pairs + first, end - first, &median);
-        bool uneven = !by_slot && in_a_box && median < FASTEST_PCIE;
+        odds_standard standard = standard_among(rules, pairs + first, end - first);
+        bool uneven = !by_slot && in_a_box && standard.usual < FASTEST_PCIE;
+        float limit = (float)(uneven ? FARTHEST_SLOTS * standard.limit : standard.limit);
         for (size_t i = first; i < end; i++) {
             survey_pair *pair = pairs[i].pair;
-            pair->limit = fmaxf(pair->limit, (float)(uneven ? FARTHEST_SLOTS * limit : limit));
+            pair->lags_few = standard.by_few && pair->rate >= pair->limit && pair->rate < limit;
+            pair->limit = fmaxf(pair->limit, limit);
             if (uneven)
                 pairs[i].class = hash_text(rules->run->ranks[pair->a].device.pci) +
                                  hash_text(rules->run->ranks[pair->b].device.pci);

@@ -40,6 +40,32 @@ static void an_old_retest_does_not_clear_for_ever(void **state) {
     run_free(run);
 }
 
+static void a_slow_majority_does_not_set_the_standard(void **state) {
+    (void)state;
+    culprit_run *run = SCENE("aabbc", "gemm", "transfer");
+    SET_FIELD(run->backend, "cpu");
+    scene_rate(run, "0123", 1, 50, 50);
+    scene_rate(run, "0123", 0, 82, 82);
+    scene_expect(run, "pass");
+    scene_rate(run, "0123", 0, 80, 80);
+    scene_retest(run, 0, still_slow);
+    scene_expect(run, "fail; node slow suspected [01] a; node slow suspected [23] b");
+    scene_expect_words(run, "or: the fastest few being the odd ones");
+    run->variants[0].floor = 85;
+    scene_expect(run, "fail; node slow confirmed [01] a; node slow confirmed [23] b");
+    run_free(run);
+}
+
+static void laggards_do_not_pass_for_scatter(void **state) {
+    (void)state;
+    culprit_run *run = SCENE("aaaaaaaabbbbbbbb", "gemm");
+    scene_rate(run, "01234567", 0, 85, 85);
+    scene_rate(run, "89", 0, 97, 97);
+    assert_int_equal(scene_retest(run, 0, still_slow), 2);
+    scene_expect(run, "fail; node slow confirmed [01234567] a");
+    run_free(run);
+}
+
 static void rates_compare_within_a_variant(void **state) {
     (void)state;
     culprit_run *run = SCENE("aaab", "gemm");
@@ -317,6 +343,8 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(slow_needs_its_retest),
         cmocka_unit_test(an_old_retest_does_not_clear_for_ever),
+        cmocka_unit_test(a_slow_majority_does_not_set_the_standard),
+        cmocka_unit_test(laggards_do_not_pass_for_scatter),
         cmocka_unit_test(rates_compare_within_a_variant),
         cmocka_unit_test(floors_and_baselines_catch_a_cluster_that_is_slow_everywhere),
         cmocka_unit_test(throttling_needs_a_lasting_slowdown),

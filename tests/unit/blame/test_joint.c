@@ -239,6 +239,28 @@ static void as_planned(const culprit_run *run, const blame_retest *retest, culpr
             trial->rate = run->links[i].rate;
 }
 
+static bool has_slow_port(int32_t rank) {
+    return rank == 0 || rank == 1 || rank == 3;
+}
+
+static void slow_ports(const culprit_run *run, const blame_retest *retest, culprit_trial *trial) {
+    (void)run;
+    if (retest->port[0] && (has_slow_port(retest->ranks[0]) || has_slow_port(retest->ranks[1])))
+        trial->rate = 40;
+}
+
+static void a_small_network_that_is_mostly_slow_does_not_pass(void **state) {
+    (void)state;
+    culprit_run *run = fabric();
+    for (culprit_link *link = run->links; link < run->links + run->link_extent.count; link++)
+        if (link->port[0] && (has_slow_port(link->from) || has_slow_port(link->to)))
+            link->rate = 40;
+    scene_retest(run, 0, slow_ports);
+    scene_expect(run, "fail; node slow suspected [01] a; port slow suspected [3] b");
+    scene_expect_words(run, "or: the fastest few being the odd ones");
+    run_free(run);
+}
+
 /* Each node has three GPUs on a PCIe switch, and a fourth under another processor. */
 static culprit_run *pcie_servers(const char *nodes, float rate_of_one_pair) {
     culprit_run *run = SCENE(nodes, "links");
@@ -318,6 +340,7 @@ int main(void) {
         cmocka_unit_test(without_room_for_trials_the_group_stays_suspected),
         cmocka_unit_test(coverage_is_stated_and_sockets_are_a_finding),
         cmocka_unit_test(a_slow_port_is_confirmed_and_a_slow_moment_is_cleared),
+        cmocka_unit_test(a_small_network_that_is_mostly_slow_does_not_pass),
         cmocka_unit_test(pcie_pairs_are_held_against_the_same_slots),
         cmocka_unit_test(the_network_is_not_held_against_a_racks_nvlink),
         cmocka_unit_test(a_collective_below_its_floor_is_narrowed_down),

@@ -167,6 +167,9 @@ static void look_alikes_confirm_no_healthy_part(void **state) {
         {2401875, 24, "a setting that happens to hit a few nodes"},
         {800683, 8, "a flaky program on nodes of one GPU"},
         {1201861, 12, "a flaky program on two like nodes"},
+        {9221047, 12, "a flaky setting that spares two nodes with another VBIOS"},
+        {9221979, 12, "a healthy GPU beside one lucky control"},
+        {611941, 6, "slow ports on most pairs"},
     };
     for (size_t i = 0; i < COUNT_OF(clusters); i++) {
         sim_cluster cluster = sim_run(&(sim_recipe){
