@@ -4,12 +4,8 @@
 #include "blame.h"
 #include "store.h"
 
-#include <signal.h>
 #include <stdlib.h>
-#include <string.h>
 #include <sys/stat.h>
-#include <sys/time.h>
-#include <unistd.h>
 
 /* For a run that was merged or cut short, whose last marks were never made. */
 static void mark_cells(culprit_run *run) {
@@ -65,39 +61,12 @@ static bool is_repeated(char *const *paths, size_t index) {
     return false;
 }
 
-static char last_words[1024];
-
-static void give_up(int signal_number) {
-    ssize_t written = write(STDERR_FILENO, last_words, strlen(last_words));
-    (void)written, (void)signal_number;
-    _exit(EXIT_USAGE);
-}
-
-/* HDF5 trusts a file's own structures: damage to them can crash it, or send it into a loop. */
-static bool read_guarded(const char *path, culprit_run **run, culprit_error *error) {
-    static const int signals[] = {SIGSEGV, SIGBUS, SIGFPE, SIGABRT, SIGVTALRM};
-    struct sigaction before[COUNT_OF(signals)];
-    struct stat file;
-    time_t cpu_seconds = 20 + (stat(path, &file) == 0 ? file.st_size / 1000000 : 0);
-    SET_FIELD(last_words, "culprit: %.900s is damaged: HDF5 broke down reading it\n", path);
-    text_make_printable(last_words);
-    /* These calls fail only for invalid arguments. */
-    for (size_t i = 0; i < COUNT_OF(signals); i++)
-        sigaction(signals[i], &(struct sigaction){.sa_handler = give_up}, &before[i]);
-    setitimer(ITIMER_VIRTUAL, &(struct itimerval){.it_value.tv_sec = cpu_seconds}, NULL);
-    bool ok = store_read(path, run, error);
-    setitimer(ITIMER_VIRTUAL, &(struct itimerval){0}, NULL);
-    for (size_t i = 0; i < COUNT_OF(signals); i++)
-        sigaction(signals[i], &before[i], NULL);
-    return ok;
-}
-
 bool cli_read_runs(char *const *paths, size_t path_count, culprit_run **run, culprit_error *error) {
     culprit_run **runs = allocate(path_count, sizeof(culprit_run *));
     size_t count = 0;
     bool ok = true;
     for (size_t i = 0; ok && i < path_count; i++)
-        ok = is_repeated(paths, i) || read_guarded(paths[i], &runs[count++], error);
+        ok = is_repeated(paths, i) || store_read_guarded(paths[i], &runs[count++], error);
     for (size_t i = 0; ok && i < count; i++)
         heed_statuses(runs[i]);
     if (ok && count == 1) {

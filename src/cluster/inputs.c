@@ -18,7 +18,7 @@ bool inputs_load(const run_request *request, run_inputs *inputs, culprit_error *
                          &inputs->expected_nodes, error) ||
         !floors_load(&inputs->floors, error))
         return false;
-    if (request->baseline && !store_read(request->baseline, &inputs->baseline, error))
+    if (request->baseline && !store_read_guarded(request->baseline, &inputs->baseline, error))
         return false;
     if (request->baseline && !baseline_fits(inputs->baseline, plan, request->backend))
         return FAIL(error,

@@ -35,6 +35,8 @@ bool store_is_hdf5(const char *path);
 
 /* Reads and validates: every index and enum of the run is in range, and every string is ended. */
 MUST_CHECK bool store_read(const char *path, culprit_run **run, culprit_error *error);
+/* The same, for a file that a user names: if HDF5 breaks down on it, exits with a message. */
+MUST_CHECK bool store_read_guarded(const char *path, culprit_run **run, culprit_error *error);
 
 /* One run from several: ranks are joined by device UUID and cases by identity. No failure is lost.
  * It is finished when each run was, or was finished by a later one of the same cases on every rank

@@ -293,6 +293,9 @@ def test_damaged_hdf5_structures_end_in_a_verdict_or_a_message(tmp_path, origina
         (tmp_path / "run.h5").write_bytes(damaged)
         process = culprit("report", tmp_path / "run.h5")
         assert process.returncode == 1 or (process.returncode == 2 and "run.h5" in process.stderr)
+        if process.returncode == 2:
+            as_baseline = culprit("run", "--dry-run", "--baseline", tmp_path / "run.h5")
+            assert as_baseline.returncode == 2 and "run.h5" in as_baseline.stderr
 
 
 def test_format_1_stays_readable():
