@@ -146,6 +146,7 @@ static bool is_divided(const inquiry *self, size_t case_index, culprit_cause cau
 /* Where the failure comes and goes, the few with other software may just have been spared. */
 static bool may_be_luck(const inquiry *self, culprit_cause cause, const int8_t *sides) {
     double failures = 0, tries = 0, controls = 0;
+    bool flickers = false;
     for (size_t i = 0; i < self->run->case_count; i++) {
         if (!is_divided(self, i, cause))
             continue;
@@ -153,13 +154,14 @@ static bool may_be_luck(const inquiry *self, culprit_cause cause, const int8_t *
             const study_mark *mark = inquiry_mark(self, i, rank);
             if (sides[rank] == SIDE_PASSING && passed_own_part(self, i, mark))
                 controls += mark->tries;
-            if (sides[rank] != SIDE_EXPLAINED || !mark_is_open(mark))
+            if (sides[rank] != SIDE_EXPLAINED)
                 continue;
-            failures += mark->failures;
+            flickers |= mark_is_open(mark) && mark->failures < mark->tries;
+            failures += mark_is_open(mark) ? mark->failures : 0;
             tries += mark->tries;
         }
     }
-    return failures < tries && odds_of_luck(failures, tries, controls) > SURVEY_PROOF;
+    return flickers && odds_of_luck(failures, tries, controls) > SURVEY_PROOF;
 }
 
 static bool take_split(inquiry *self, culprit_cause cause, int8_t *sides) {

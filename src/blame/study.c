@@ -3,6 +3,11 @@
 #include <stdlib.h>
 #include <string.h>
 
+enum {
+    WIDESPREAD_NODES = 3,
+    FAILURES_A_CONTROL = 3,
+};
+
 static uint16_t capped(uint32_t count) {
     return count < UINT16_MAX ? (uint16_t)count : UINT16_MAX;
 }
@@ -202,6 +207,22 @@ static void survey_joint_work(study *column) {
     free(own);
 }
 
+/* Where nearly all ranks of several nodes fail, the few that passed are likelier to be lucky. */
+static bool is_widespread(const study *column, size_t controls) {
+    size_t failed = 0, nodes = 0;
+    for (size_t node = 0; node < column->file->node_count; node++) {
+        rank_span ranks = dossier_node(column->file, node);
+        size_t before = failed;
+        for (size_t i = 0; i < ranks.count; i++) {
+            const study_mark *mark = &column->marks[ranks.ranks[i]];
+            failed +=
+                mark->state == MARK_FAILED && mark->source == SOURCE_OWN && !mark_is_final(mark);
+        }
+        nodes += failed > before;
+    }
+    return controls > 0 && nodes >= WIDESPREAD_NODES && failed > FAILURES_A_CONTROL * controls;
+}
+
 /* A rank's own failure is confirmed by a rank that passed; a vote, by a clear majority. */
 static void weigh_controls(study *column) {
     size_t outvoted = 0, controls = 0;
@@ -211,8 +232,11 @@ static void weigh_controls(study *column) {
         controls += mark->state == MARK_CLEAN || mark->state == MARK_VICTIM;
         outvoted += mark->state == MARK_FAILED && mark->source == SOURCE_VOTE;
     }
+    bool widespread = controls < column->run->rank_count && is_widespread(column, controls);
     for (size_t rank = 0; rank < column->run->rank_count; rank++) {
         study_mark *mark = &column->marks[rank];
+        if (widespread && mark->state == MARK_FAILED && !mark_is_final(mark))
+            mark_cast_doubt(mark, mark->source == SOURCE_OWN ? DOUBT_SETTING : DOUBT_NONE);
         if (mark->state == MARK_FAILED && mark->source == SOURCE_OWN)
             mark->sure = !mark->doubt && (mark->joint ? column->clean_count : controls) > 0;
         if (mark->state == MARK_FAILED && mark->source == SOURCE_VOTE)

@@ -169,6 +169,8 @@ static void look_alikes_confirm_no_healthy_part(void **state) {
         {1201861, 12, "a flaky program on two like nodes"},
         {9221047, 12, "a flaky setting that spares two nodes with another VBIOS"},
         {9221979, 12, "a healthy GPU beside one lucky control"},
+        {11160138, 16, "a setting that seldom fails, and spares another VBIOS"},
+        {11243968, 24, "a setting that spares one rank in each case"},
         {611941, 6, "slow ports on most pairs"},
     };
     for (size_t i = 0; i < COUNT_OF(clusters); i++) {
