@@ -50,7 +50,6 @@ typedef struct {
     const culprit_variant *variant;
     rank_span ranks;
     double absolute; /* the floor, or the share of the baseline */
-    bool absolute_is_floor;
     odds_standard mean, worst;
     double best_control;          /* these are of retests of ranks that were not slow */
     double control_sum, controls; /* without those that were slow then */
@@ -86,7 +85,6 @@ static void set_limits(study *column, peer_group *peers, float *scratch) {
         return;
     }
     peers->absolute = fmax(peers->variant->floor, slow_below * peers->variant->baseline);
-    peers->absolute_is_floor = peers->absolute == peers->variant->floor;
 }
 
 static void compare_with_limits(study *column, const peer_group *peers, int32_t rank) {
@@ -96,9 +94,8 @@ static void compare_with_limits(study *column, const peer_group *peers, int32_t 
     pace->median = peers->worst.usual;
     pace->limit = lags ? fmax(peers->worst.limit, peers->absolute) : peers->absolute;
     pace->low = lags || cell->worst_rate < peers->absolute;
-    pace->against = lags || !pace->low         ? "like devices"
-                    : peers->absolute_is_floor ? "the floor"
-                                               : "the baseline";
+    bool is_floor = peers->variant && pace->limit == peers->variant->floor;
+    pace->against = lags || !pace->low ? "like devices" : is_floor ? "the floor" : "the baseline";
 }
 
 static void add_control(peer_group *peers, float rate) {

@@ -207,17 +207,18 @@ static void survey_joint_work(study *column) {
     free(own);
 }
 
+static bool could_strike_anywhere(const study_mark *mark) {
+    return mark->state == MARK_FAILED && mark->source == SOURCE_OWN && !mark_is_final(mark);
+}
+
 /* Where nearly all ranks of several nodes fail, the few that passed are likelier to be lucky. */
 static bool is_widespread(const study *column, size_t controls) {
     size_t failed = 0, nodes = 0;
     for (size_t node = 0; node < column->file->node_count; node++) {
         rank_span ranks = dossier_node(column->file, node);
         size_t before = failed;
-        for (size_t i = 0; i < ranks.count; i++) {
-            const study_mark *mark = &column->marks[ranks.ranks[i]];
-            failed +=
-                mark->state == MARK_FAILED && mark->source == SOURCE_OWN && !mark_is_final(mark);
-        }
+        for (size_t i = 0; i < ranks.count; i++)
+            failed += could_strike_anywhere(&column->marks[ranks.ranks[i]]);
         nodes += failed > before;
     }
     return controls > 0 && nodes >= WIDESPREAD_NODES && failed > FAILURES_A_CONTROL * controls;
@@ -235,8 +236,8 @@ static void weigh_controls(study *column) {
     bool widespread = controls < column->run->rank_count && is_widespread(column, controls);
     for (size_t rank = 0; rank < column->run->rank_count; rank++) {
         study_mark *mark = &column->marks[rank];
-        if (widespread && mark->state == MARK_FAILED && !mark_is_final(mark))
-            mark_cast_doubt(mark, mark->source == SOURCE_OWN ? DOUBT_SETTING : DOUBT_NONE);
+        if (widespread && could_strike_anywhere(mark))
+            mark_cast_doubt(mark, DOUBT_SETTING);
         if (mark->state == MARK_FAILED && mark->source == SOURCE_OWN)
             mark->sure = !mark->doubt && (mark->joint ? column->clean_count : controls) > 0;
         if (mark->state == MARK_FAILED && mark->source == SOURCE_VOTE)
